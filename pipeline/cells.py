@@ -1,0 +1,44 @@
+"""Cells: the configurations of the SAE paper's Table 1, spelt `<pretrain>-<embedding>-<finetune>`."""
+
+from typing import NamedTuple
+
+PAPER_CELLS = (
+    "all-sae-all",
+    "all-sae-sae",
+    "all-sae-none",
+    "all-fm-fm",
+    "all-fm-none",
+    "sae-sae-all",
+    "sae-sae-sae",
+    "sae-sae-none",
+    "none-sae-all",
+    "none-sae-sae",
+    "none-fm-fm",
+)
+CELLS = (*PAPER_CELLS, "none-fm-none", "none-sae-none")
+
+
+class Cell(NamedTuple):
+    pretrain: str
+    embedding: str
+    finetune: str
+
+    @classmethod
+    def parse(cls, name: str) -> "Cell":
+        return cls(*name.split("-"))
+
+    @property
+    def has_network(self) -> bool:
+        return self.embedding == "sae"
+
+    @property
+    def trains_encoder(self) -> bool:
+        return self.finetune in ("all", "fm")
+
+    @property
+    def trains_network(self) -> bool:
+        return self.finetune in ("all", "sae")
+
+    @property
+    def head_only(self) -> bool:
+        return self.finetune == "none"

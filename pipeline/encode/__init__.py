@@ -1,0 +1,1 @@
+"""Graphs to encoder inputs, and a frozen encoder's outputs to HDF5."""

@@ -1,0 +1,50 @@
+"""Rows of a pieces file as one padded encoder input."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pipeline.shard.store import Shards
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """Where each of several consecutive runs begins."""
+    return np.cumsum(lengths) - lengths
+
+
+def encoder_inputs(pieces: Shards, rows: Sequence[int]) -> dict[str, np.ndarray]:
+    """W windows padded to L pieces, and the pieces of each of the N nodes that were not cut off."""
+    ids = pieces.take("piece_ids", rows)
+    lengths = np.concatenate(pieces.take("window_lengths", rows))
+    filled = np.arange(lengths.max()) < lengths[:, None]
+    piece_ids = np.full(filled.shape, pieces.metadata["pad_id"], dtype=np.int64)
+    piece_ids[filled] = np.concatenate(ids)
+    piece_types = np.zeros(filled.shape, dtype=np.int64)
+    piece_types[filled] = np.concatenate(pieces.take("piece_types", rows))
+
+    starts = pieces.take("piece_start", rows)
+    first = np.concatenate(starts).astype(np.int64)
+    counts = np.concatenate(pieces.take("piece_stop", rows)) - first
+    first += np.repeat(starts_of(np.array([len(row) for row in ids])), [len(row) for row in starts])
+    first, counts = first[counts > 0], counts[counts > 0]
+    offsets = starts_of(counts)
+    unpadded = np.repeat(first - offsets, counts) + np.arange(counts.sum())
+    return {
+        "piece_ids": piece_ids,  # [W, L]
+        "piece_types": piece_types,  # [W, L]
+        "piece_mask": filled,  # [W, L]
+        "node_pieces": np.flatnonzero(filled)[unpadded],  # positions in W * L, node after node
+        "node_offsets": offsets,  # [N] where each node's positions begin
+    }
+
+
+def kept_nodes(pieces: Shards, rows: Sequence[int]) -> list[np.ndarray]:
+    """For each row, a mask of the nodes that were not cut off."""
+    ranges = zip(pieces.take("piece_start", rows), pieces.take("piece_stop", rows), strict=True)
+    return [stop > start for start, stop in ranges]
+
+
+def kept_sizes(pieces: Shards) -> np.ndarray:
+    """For every row, how many nodes were not cut off."""
+    sizes = (np.count_nonzero(kept_nodes(pieces, [row])[0]) for row in range(len(pieces)))
+    return np.fromiter(sizes, dtype=np.int64)

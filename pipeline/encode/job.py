@@ -1,0 +1,92 @@
+"""The encode job: run a frozen encoder over a data set once, for all the runs that share it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.encode.cache import CACHE, create_cache
+from pipeline.encode.inputs import encoder_inputs, kept_sizes
+from pipeline.jobs.job import Job
+from pipeline.jobs.manifest import read_manifest
+from pipeline.jobs.process import log, pause_collector
+from pipeline.shard.store import Shards
+
+_BATCH_ROWS = 32
+# Rows are sorted by length within blocks of this size, which bounds the memory of the bookkeeping.
+_BLOCK_ROWS = 2048
+_RESERVATION = "reserved.json"
+
+
+def encode_task(job: Job, out: Path) -> dict[str, Any]:
+    folder = job.input("encoder") / "encoder"
+    width = read_manifest(job.input("encoder"))["width"]
+    pieces = {
+        split: Shards([job.input("pieces") / f"{split}.arrow"])
+        for split in read_manifest(job.input("pieces"))["counts"]
+    }
+    sizes = {split: kept_sizes(shards) for split, shards in pieces.items()}
+    needed = 4 * width * sum(int(nodes.sum()) for nodes in sizes.values())
+    if not _reserve(job, out, needed):
+        log.info("%.2f GB would exceed cache_gb, so runs encode live", needed / 1e9)
+        return {"cached": False, "bytes": needed}
+
+    with pause_collector():
+        import torch
+
+        from pipeline.model.encoder import Encoder
+        from pipeline.train.device import autocast, choose_device
+
+    device = choose_device(job.options["device"])
+    encoder = Encoder.load(folder).to(device).eval()
+    with create_cache(out / CACHE, sizes, width) as file, torch.no_grad():
+        for split, shards in pieces.items():
+            offsets, stored = file[split]["offsets"][:], file[split]["vectors"]
+            for rows in _batches(shards.lengths("piece_ids")):
+                inputs = {
+                    key: torch.from_numpy(value).to(device)
+                    for key, value in encoder_inputs(shards, rows).items()
+                }
+                with autocast(device, job.settings["precision"]):
+                    vectors = encoder(inputs).cpu().numpy()
+                for row, part in zip(
+                    rows, np.split(vectors, np.cumsum(sizes[split][rows])[:-1]), strict=True
+                ):
+                    stored[offsets[row] : offsets[row + 1]] = part
+    (out / _RESERVATION).unlink()
+    return {"cached": True, "bytes": needed}
+
+
+def _batches(lengths: np.ndarray) -> list[list[int]]:
+    batches = []
+    for start in range(0, len(lengths), _BLOCK_ROWS):
+        order = (start + np.argsort(lengths[start : start + _BLOCK_ROWS], kind="stable")).tolist()
+        batches += [order[at : at + _BATCH_ROWS] for at in range(0, len(order), _BATCH_ROWS)]
+    return batches
+
+
+def _reserve(job: Job, out: Path, needed: int) -> bool:
+    """Claim room in the budget. A job announces its claim before it counts, so two cannot take the same room."""
+    (out / _RESERVATION).write_text(json.dumps(needed))
+    taken = 0
+    for folder in out.parent.iterdir():
+        if folder.name == Path(job.folder).name:
+            continue  # about to be replaced
+        taken += _claim(folder)
+    if taken <= job.options["cache_gb"] * 1e9:
+        return True
+    (out / _RESERVATION).unlink()
+    return False
+
+
+def _claim(folder: Path) -> int:
+    """The bytes that a folder holds or has announced. Its job may finish while this looks."""
+    try:
+        return int(json.loads((folder / _RESERVATION).read_text()))
+    except (OSError, ValueError):
+        pass
+    try:
+        return (folder / CACHE).stat().st_size
+    except OSError:
+        return 0

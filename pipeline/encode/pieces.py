@@ -1,0 +1,76 @@
+"""The pieces job: tokenise a data set once for all the runs that share a tokenizer."""
+
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from pipeline.encode.alignment import Sentence, Template, align, lay_out, truncate, windows
+from pipeline.errors import PipelineError
+from pipeline.jobs.job import Job
+from pipeline.jobs.manifest import read_manifest
+from pipeline.jobs.process import log
+from pipeline.read.lines import Row
+from pipeline.shard.records import PIECES
+from pipeline.shard.store import ShardWriter, stream_rows
+
+
+class PieceCutter:
+    """Turns a graph record into a pieces record."""
+
+    def __init__(self, folder: Path, unknown: int, max_pieces: int, use_windows: bool) -> None:
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._templates = {count: Template.of(self._tokenizer, count) for count in (1, 2)}
+        self._unknown, self._max_pieces, self._use_windows = unknown, max_pieces, use_windows
+        self.truncated = 0
+
+    def cut(self, graph: Row) -> Row:
+        sentences = self._words(graph)
+        template = self._templates[len(sentences)]
+        room = self._max_pieces - template.specials
+        if self._use_windows:
+            (sentence,) = sentences
+            return lay_out([[window] for window in windows(sentence, room)], template)
+        self.truncated += sum(len(sentence.ids) for sentence in sentences) > room
+        return lay_out([truncate(sentences, room)], template)
+
+    def _words(self, graph: Row) -> list[Sentence]:
+        spans = list(zip(graph["component"], graph["char_start"], graph["char_stop"], strict=True))
+        sentences = []
+        for index, text in enumerate(graph["text"]):
+            encoding = self._tokenizer.encode(text, add_special_tokens=False)
+            words = [(start, stop) for component, start, stop in spans if component == index]
+            sentences.append(align(encoding.ids, encoding.offsets, words, self._unknown))
+        return sentences
+
+
+def cut_pieces(job: Job, out: Path) -> dict[str, Any]:
+    """Also totals the rows that were read, kept, rejected and truncated on the way here."""
+    tokenizer = read_manifest(job.input("tokenizer"))
+    max_pieces = min(job.settings["max_pieces"], tokenizer["max_pieces"])
+    parsed = [read_manifest(folder)["counts"] for folder in job.inputs("shards")]
+    counts = {}
+    for split, read in read_manifest(job.input("rows"))["counts"].items():
+        cutter = PieceCutter(
+            job.input("tokenizer") / "encoder", tokenizer["unknown_id"], max_pieces, job.settings["windows"]
+        )
+        shards = [folder / f"{split}.arrow" for folder in job.inputs("shards")]
+        with ShardWriter(out / f"{split}.arrow", PIECES, pad_id=tokenizer["pad_id"]) as writer:
+            for graph in stream_rows(shards, ["text", "component", "char_start", "char_stop"]):
+                writer.add(cutter.cut(graph))
+        if not writer.rows:
+            raise PipelineError(
+                f"every row of the {split} split was rejected. The reasons are in rejected.csv in "
+                f"{', '.join(job.upstream['shards'])}."
+            )
+        if cutter.truncated:
+            log.warning("%d row(s) of %s are cut to %d pieces", cutter.truncated, split, max_pieces)
+        counts[split] = {
+            "read": read["kept"] + read["rejected"],
+            "kept": writer.rows,
+            "rejected": read["rejected"] + sum(shard[split]["rejected"] for shard in parsed),
+            "truncated": cutter.truncated,
+        }
+    return {"counts": counts, "max_pieces": max_pieces}

@@ -1,0 +1,1 @@
+"""Downloads of data and models, the only code that uses the network."""

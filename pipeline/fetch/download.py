@@ -1,0 +1,56 @@
+"""Download one data file. It takes its final name only when it is whole."""
+
+import shutil
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pooch
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.errors import PipelineError
+from pipeline.fetch.sources import Source
+from pipeline.jobs.atomic import atomic_file
+from pipeline.jobs.process import PROGRESS, log
+
+_TIMEOUT_SECONDS = 60
+
+
+def download(source: Source, data_dir: Path) -> None:
+    destination = data_dir / source.saved_as
+    log.log(PROGRESS, "downloading %s", source.url)
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        # The scratch folder is outside the data set's own, where any file would count as data.
+        with (
+            atomic_file(destination) as partial,
+            tempfile.TemporaryDirectory(dir=data_dir, prefix=".") as scratch,
+        ):
+            downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS, chunk_size=1 << 20)
+            fetched = Path(
+                pooch.retrieve(source.url, source.sha256, "download", scratch, downloader=downloader)
+            )
+            if source.member:
+                _extract(fetched, source.member, partial)
+            else:
+                fetched.replace(partial)
+            if destination.suffix == ".parquet":
+                pq.read_metadata(partial)  # A proxy's login page also comes with status 200.
+    except (OSError, EOFError, ValueError, tarfile.TarError, pa.ArrowException) as error:
+        what = f"the archive's {source.member}" if source.member else "that file"
+        raise PipelineError(
+            f"could not download {source.url}: {error}\n"
+            f"Run the same command to try again. Or get {what} another way and save it as "
+            f"{destination.absolute()}, or supply {data_dir.absolute()}/{source.by_hand}."
+        ) from None
+
+
+def _extract(archive: Path, member: str, destination: Path) -> None:
+    with tarfile.open(archive, "r|*") as tar:
+        for entry in tar:
+            if entry.name.endswith(member) and (content := tar.extractfile(entry)):
+                with destination.open("wb") as file:
+                    shutil.copyfileobj(content, file)
+                return
+    raise ValueError(f"the archive holds no {member}")

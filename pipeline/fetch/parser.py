@@ -1,0 +1,93 @@
+"""Provide a spaCy pipeline: a folder or an installed package, else spaCy's download, else conda-forge's."""
+
+import importlib.util
+import json
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from pipeline.errors import PipelineError
+from pipeline.jobs.atomic import atomic_folder
+from pipeline.jobs.job import Job
+from pipeline.jobs.process import PROGRESS, log
+from pipeline.locations import user_cache
+
+_TIMEOUT_SECONDS = 1800
+
+
+def provide_parser(job: Job, out: Path) -> dict[str, Any]:
+    folder = find_pipeline(job.settings["name"])
+    shutil.copytree(folder, out / "pipeline", copy_function=shutil.copyfile)
+    meta = json.loads((folder / "meta.json").read_text(encoding="utf-8"))
+    return {"pipeline": f"{meta['lang']}_{meta['name']}", "pipeline_version": meta["version"]}
+
+
+def find_pipeline(name: str) -> Path:
+    if Path(name).is_dir() or not name.isidentifier():
+        if found := _pipeline_in(Path(name)):
+            return found
+        raise PipelineError(f"{name} is no spaCy pipeline: it is not a folder with config.cfg and meta.json.")
+    package = importlib.util.find_spec(name)
+    if package and package.origin and (found := _pipeline_in(Path(package.origin).parent)):
+        return found
+    series = ".".join(version("spacy").split(".")[:2])
+    cached = user_cache() / "spacy" / series / name
+    cached.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{cached}.lock"):  # Runs in other folders share this cache.
+        if not _pipeline_in(cached):
+            _download(name, series, cached)
+    return cached
+
+
+def _pipeline_in(folder: Path) -> Path | None:
+    configs = sorted(folder.rglob("config.cfg"), key=lambda path: len(path.parts)) if folder.is_dir() else []
+    return next((config.parent for config in configs if (config.parent / "meta.json").exists()), None)
+
+
+def _commands(name: str, series: str, target: Path) -> Iterator[tuple[str, list[str]]]:
+    yield "spaCy", [sys.executable, "-m", "spacy", "download", name, "--no-deps", "--target", str(target)]
+    for program in filter(shutil.which, ("micromamba", "mamba", "conda")):
+        options = [
+            "--yes",
+            "--no-deps",
+            "--override-channels",
+            "--channel",
+            "conda-forge",
+            "--prefix",
+            str(target),
+        ]
+        yield f"conda-forge ({program})", [program, "create", *options, f"spacy-model-{name}={series}"]
+
+
+def _download(name: str, series: str, cached: Path) -> None:
+    failures = []
+    with atomic_folder(cached) as partial:
+        target = partial.with_name(f".{name}.download")
+        for origin, command in _commands(name, series, target):
+            log.log(PROGRESS, "downloading %s from %s", name, origin)
+            shutil.rmtree(target, ignore_errors=True)
+            try:
+                result = subprocess.run(
+                    command, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS, check=False
+                )
+                output = (result.stdout + result.stderr).strip() or f"exit status {result.returncode}"
+                found = _pipeline_in(target) if result.returncode == 0 else None
+            except subprocess.TimeoutExpired as error:
+                output, found = str(error), None
+            if found:
+                shutil.copytree(found, partial, dirs_exist_ok=True)
+            shutil.rmtree(target, ignore_errors=True)
+            if found:
+                return
+            failures.append(f"\n  {origin}: {output.splitlines()[-1][:200]}")
+        raise PipelineError(
+            f"could not download the spaCy pipeline {name!r}.{''.join(failures)}\n"
+            f"Check the name, or copy the pipeline's folder (the one with config.cfg) to {cached}, "
+            "or give its path as text.parser."
+        )

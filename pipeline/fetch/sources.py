@@ -1,0 +1,82 @@
+"""Every data file: where it may lie in a data folder, and where it is downloaded from."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.tasks import GLUE_FILES, TASKS
+
+_GLUE_REVISION = "bcdcba79d07bc864c1c254ccfcedcce55bcc9a8c"
+_LM1B = "1-billion-word-language-modeling-benchmark-r13output"
+
+
+@dataclass(frozen=True)
+class Source:
+    # Glob patterns in the data folder. The first that matches is used.
+    patterns: tuple[str, ...]
+    # What to put there by hand, for messages.
+    by_hand: str
+    # Where a download is saved in the data folder.
+    saved_as: str
+    url: str
+    sha256: str | None = None
+    # If the download is a tar archive: the end of the name of the member to keep.
+    member: str | None = None
+
+    def find(self, data_dir: Path) -> list[Path]:
+        for pattern in self.patterns:
+            files = [file for file in sorted(data_dir.glob(pattern)) if _holds_data(file)]
+            # A file beside its own gzipped copy counts once.
+            files = [file for file in files if file.suffix != ".gz" or file.with_suffix("") not in files]
+            if files:
+                return files
+        return []
+
+
+def _holds_data(file: Path) -> bool:
+    name = file.name.lower()
+    documentation = name.startswith((".", "readme", "licen", "synthetic")) or name.endswith(".md")
+    return file.is_file() and not documentation and not name.endswith((".tar.gz", ".tgz", ".tar", ".zip"))
+
+
+def _hub(dataset: str, revision: str, path: str) -> str:
+    endpoint = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+    return f"{endpoint}/datasets/{dataset}/resolve/{revision}/{path}"
+
+
+def _glue(task: str, split: str) -> Source:
+    stem = f"glue/{GLUE_FILES[task].folder}/{split}"
+    hub_name = f"{split.replace('dev', 'validation')}-00000-of-00001.parquet"
+    patterns = (f"{stem}.tsv", f"{stem}.tsv.gz", f"{stem}.parquet")
+    on_hub = (f"glue/{task}/{hub_name}", f"glue/{GLUE_FILES[task].folder}/{hub_name}")
+    url = _hub("nyu-mll/glue", _GLUE_REVISION, f"{task}/{hub_name}")
+    return Source((*patterns, *on_hub), f"{stem}.tsv", f"{stem}.parquet", url)
+
+
+def _conll(split: str) -> Source:
+    stem = f"conll2003/eng.{split}"
+    hub_name = {"train": "train", "testa": "validation", "testb": "test"}[split] + "-00000-of-00001.parquet"
+    patterns = (stem, f"{stem}.gz", f"{stem}.parquet", f"conll2003/{hub_name}", f"conll2003/data/{hub_name}")
+    return Source(patterns, stem, f"{stem}.parquet", _hub("lhoestq/conll2003", "main", f"data/{hub_name}"))
+
+
+def sources(data: str) -> dict[str, Source]:
+    """The files of a task, by split, or of a corpus."""
+    if data in GLUE_FILES:
+        return {split: _glue(data, split) for split in TASKS[data].published}
+    if data == "conll":
+        return {split: _conll(split) for split in TASKS[data].published}
+    return {"corpus": _CORPORA[data]}
+
+
+_CORPORA = {
+    # One training shard has 300,000 sentences, five times what the paper uses.
+    "lm1b": Source(
+        ("lm1b/**/*",),
+        "lm1b/ (any text files with one sentence a line)",
+        "lm1b/news.en-00001-of-00100",
+        f"https://www.statmt.org/lm-benchmark/{_LM1B}.tar.gz",
+        sha256="01ba60381110baf7f189dfd2b8374de371e8c9a340835793f190bdae9e90a34e",
+        member="training-monolingual.tokenized.shuffled/news.en-00001-of-00100",
+    ),
+}

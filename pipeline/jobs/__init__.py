@@ -1,0 +1,1 @@
+"""What every job shares: its description, its manifest and its process."""

@@ -1,0 +1,50 @@
+"""Versioned JSON files, above all the `manifest.json` that describes each artifact."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import PipelineError
+
+MANIFEST = "manifest.json"
+FORMAT_VERSION = 1
+# What a number rests on, weakest first.
+DATA_GRADES = ("sample", "subset", "full")
+
+
+def weakest(grades: Iterable[str | None]) -> str | None:
+    return min((grade for grade in grades if grade), key=DATA_GRADES.index, default=None)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2, allow_nan=False)
+    path.write_text(text + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+        version = content["format_version"]
+    except (OSError, ValueError, KeyError) as error:
+        raise damaged(path, error) from None
+    check_version(path, version, FORMAT_VERSION)
+    return content
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    return read_json(folder / MANIFEST)
+
+
+def damaged(path: Path, cause: Exception) -> PipelineError:
+    return PipelineError(
+        f"{path} is missing or damaged ({cause}). Delete {path.parent} and run the same command to rebuild it."
+    )
+
+
+def check_version(path: Path, found: int, supported: int) -> None:
+    if found > supported:
+        raise PipelineError(
+            f"{path} has format version {found}, and this release reads up to {supported}. "
+            f"Upgrade, or delete {path.parent} and run the same command to rebuild it."
+        )

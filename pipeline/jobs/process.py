@@ -1,0 +1,81 @@
+"""The life of a job's process: threads, logging, error messages and a quick start and exit."""
+
+import ctypes
+import gc
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from pipeline.errors import PipelineError
+
+log = logging.getLogger("pipeline")
+# Shown in the terminal, like warnings; plain information goes to the job's log alone.
+PROGRESS = logging.INFO + 5
+logging.addLevelName(PROGRESS, "PROGRESS")
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def main(work: Callable[[], None], name: str, log_file: str, threads: int = 1) -> NoReturn:
+    """Run `work` as the whole of this process."""
+    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"):
+        os.environ[variable] = str(min(threads, usable_cpus()))
+    keep_freed_memory()
+    _start_logging(name, log_file)
+    status = 1
+    try:
+        work()
+        status = 0
+    except PipelineError as error:
+        log.error("%s", error)
+    except Exception:
+        log.exception("unexpected failure")
+    logging.shutdown()
+    sys.stdout.flush()
+    os._exit(status)  # Every output is closed, and unloading torch would take most of a second.
+
+
+@contextmanager
+def pause_collector() -> Iterator[None]:
+    """For large imports, which make a million lasting objects that the collector would scan over and over."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if enabled:
+            gc.enable()
+
+
+def keep_freed_memory() -> None:
+    """glibc returns large blocks to the kernel, so each step would fault in its tensors' pages anew."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        trim_threshold, mmap_threshold = -1, -3
+        libc.mallopt(trim_threshold, 1 << 30)
+        libc.mallopt(mmap_threshold, 32 << 20)  # the largest that glibc accepts
+
+
+class _TerminalFormat(logging.Formatter):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+
+    def format(self, record: logging.LogRecord) -> str:
+        return f"{record.levelname.lower()}: {self.name}: {super().format(record)}"
+
+
+def _start_logging(name: str, log_file: str) -> None:
+    file = logging.FileHandler(log_file, mode="w", encoding="utf-8")
+    file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    terminal = logging.StreamHandler()
+    terminal.setFormatter(_TerminalFormat(name))
+    terminal.setLevel(PROGRESS)
+    log.handlers = [file, terminal]
+    log.setLevel(logging.INFO)
+    log.propagate = False

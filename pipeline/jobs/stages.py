@@ -1,0 +1,40 @@
+"""The stages of the workflow. Each writes its artifacts to `results/<stage>/`."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Stage:
+    # `module:function` under `pipeline`. The function takes a Job and a folder, and returns manifest details.
+    function: str
+    # Part of every hash. Raise it when a change to the code changes the stage's results.
+    version: int
+    # The modules and packages whose digest a manifest records.
+    source: tuple[str, ...]
+
+
+_TRAINING = ("model", "train")
+STAGES = {
+    "parsers": Stage("fetch.parser:provide_parser", 1, ("fetch/parser.py",)),
+    "encoders": Stage("fetch.encoder:provide_encoder", 1, ("fetch/encoder.py",)),
+    "rows": Stage("read.job:read_rows", 1, ("read", "tasks.py")),
+    "shards": Stage("parse.job:parse_shard", 1, ("parse", "shard")),
+    "pieces": Stage("encode.pieces:cut_pieces", 1, ("encode/pieces.py", "encode/alignment.py")),
+    "encoded": Stage("encode.job:encode_task", 1, ("encode/job.py", "model/encoder.py")),
+    "pretrained": Stage("train.pretrain:pretrain", 1, _TRAINING),
+    "runs": Stage("train.finetune:finetune", 1, (*_TRAINING, "score", "cells.py")),
+}
+
+
+@cache
+def code_digest(stage: str) -> str:
+    package = Path(__file__).resolve().parent.parent
+    digest = hashlib.sha256()
+    for name in STAGES[stage].source:
+        path = package / name
+        for file in sorted(path.glob("*.py")) if path.is_dir() else [path]:
+            digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]

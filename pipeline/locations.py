@@ -1,0 +1,26 @@
+"""Where the project's own files are, and where a run puts its."""
+
+import os
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parent.parent
+PRESETS = PROJECT / "workflow" / "presets"
+SAMPLE_DATA = PROJECT / "data" / "sample"
+
+# Relative to the working directory.
+RAW_DATA = Path("data/raw")
+RESULTS = Path("results")
+
+
+def user_cache() -> Path:
+    """The per-user folder for downloaded spaCy pipelines. Hub models use huggingface_hub's own cache."""
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("SAE_CACHE_DIR") or user_cache_path("syntax-aware-embeddings"))
+
+
+def portable(path: Path) -> str:
+    """One spelling for each location, which survives moving the working directory if it lies inside."""
+    resolved = path.expanduser().resolve()
+    here = Path.cwd().resolve()
+    return str(resolved.relative_to(here) if resolved.is_relative_to(here) else resolved)

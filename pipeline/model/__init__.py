@@ -1,0 +1,1 @@
+"""The encoder, the GVP network and the heads."""

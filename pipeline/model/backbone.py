@@ -1,0 +1,32 @@
+"""The encoder with, in SAE cells, the network on top."""
+
+from typing import Self
+
+from torch import Tensor, nn
+from torch_geometric.data import Batch
+
+from pipeline.model.encoder import Encoder
+from pipeline.model.network import Network
+
+
+class Backbone(nn.Module):
+    def __init__(self, encoder: Encoder | None, network: Network | None) -> None:
+        """A frozen encoder may be None when every batch carries its cached output as `x`."""
+        super().__init__()
+        self.encoder, self.network = encoder, network
+
+    def train(self, mode: bool = True) -> Self:
+        """A frozen part stays in eval mode."""
+        self.training = mode
+        for part in self.children():
+            part.train(mode and any(parameter.requires_grad for parameter in part.parameters()))
+        return self
+
+    def encode(self, batch: Batch) -> Tensor:
+        """[N, width]: v0."""
+        return batch.x if self.encoder is None else self.encoder(batch)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[N, width]: v0 alone, or v0 + v1 + v2."""
+        x = self.encode(batch)
+        return x if self.network is None else self.network(x, batch).embedding

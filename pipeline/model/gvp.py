@@ -1,0 +1,138 @@
+"""Geometric vector perceptrons and the message-passing layer built from them.
+
+Scalars s are [M, width] and vectors V are [C, M, D], for M nodes or edges. Vectors and their norms stay in
+float32 under autocast. tests/oracle/plain_gvp.py has the same layer equation by equation, with the same
+parameter names.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+from torch_geometric.data import Batch
+
+from pipeline.model.dropout import dropout
+from pipeline.model.geometry import Geometry
+
+# The least squared norm, which keeps the gradient at a zero vector finite.
+EPSILON = 1e-8
+
+
+def mix(weight: Tensor, vectors: Tensor) -> Tensor:
+    """W V: linear combinations of the channels."""
+    with torch.autocast(vectors.device.type, enabled=False):
+        return (weight @ vectors.flatten(1)).view(len(weight), *vectors.shape[1:])
+
+
+def norms(vectors: Tensor) -> Tensor:
+    """‖V‖ as scalars [M, C]."""
+    return vectors.square().sum(-1).clamp(min=EPSILON).sqrt().T
+
+
+def gate(vectors: Tensor, logits: Tensor) -> Tensor:
+    """σ(logits) ⊙ V, for logits [M, C]."""
+    return vectors * logits.to(vectors.dtype).sigmoid().T[:, :, None]
+
+
+class GVP(nn.Module):
+    """Algorithm 1 of the SAE paper, with the second map on the vector channels that it leaves out.
+
+    V_h = W_h V;  s_m = W_m [s, ‖V_h‖] + b_m;  s' = ReLU(s_m);  V' = σ(W_g σ(s_m) + b_g) ⊙ W_v V_h.
+    Without activation, s' = s_m and the gate is σ(W_g s_m + b_g).
+    """
+
+    def __init__(self, inputs: tuple[int, int], outputs: tuple[int, int], activate: bool = True) -> None:
+        """`inputs` and `outputs` are (scalars, vector channels)."""
+        super().__init__()
+        self.scalars_in, self.activate = inputs[0], activate
+        hidden = max(inputs[1], outputs[1])
+        self.w_h = nn.Linear(inputs[1], hidden, bias=False)
+        self.w_m = nn.Linear(inputs[0] + hidden, outputs[0])
+        if outputs[1]:
+            self.w_v = nn.Linear(hidden, outputs[1], bias=False)
+            self.w_g = nn.Linear(outputs[0], outputs[1])
+
+    def forward(self, s: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+        v_h = mix(self.w_h.weight, v)
+        return self.finish(self.w_m(torch.cat([s, norms(v_h).to(s.dtype)], dim=1)), v_h)
+
+    def scalars(self, s: Tensor, v: Tensor) -> Tensor:
+        """s' alone."""
+        s_m = self.w_m(torch.cat([s, norms(mix(self.w_h.weight, v)).to(s.dtype)], dim=1))
+        return s_m.relu() if self.activate else s_m
+
+    def finish(self, s_m: Tensor, v_h: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.w_g(s_m.sigmoid() if self.activate else s_m)
+        return s_m.relu() if self.activate else s_m, gate(mix(self.w_v.weight, v_h), logits)
+
+
+def normalise(vectors: Tensor) -> Tensor:
+    """The vector half of layer normalisation: divide by the root mean square of the channels' norms."""
+    return vectors * vectors.square().sum(-1, keepdim=True).clamp(min=EPSILON).mean(0).rsqrt()
+
+
+class GVPLayer(nn.Module):
+    """h ← LayerNorm(h + Dropout(mean of messages)), then h ← LayerNorm(h + Dropout(f(h)))."""
+
+    def __init__(self, width: int, channels: int, edge_scalars: int, dropout_rate: float) -> None:
+        super().__init__()
+        self.width, self.dropout_rate = width, dropout_rate
+        node, hidden = (width, channels), (4 * width, 2 * channels)
+        # A message's input is the source, the edge and the target, in that order.
+        self.message_in = GVP((2 * width + edge_scalars, 2 * channels + 1), node)
+        self.message_middle = GVP(node, node)
+        self.message_out = GVP(node, node, activate=False)
+        self.message_norm = nn.LayerNorm(width)
+        self.forward_in = GVP(node, hidden)
+        self.forward_out = GVP(hidden, node, activate=False)
+        self.forward_norm = nn.LayerNorm(width)
+
+    def forward(
+        self, s: Tensor, v: Tensor, geometry: Geometry, graph: Batch, need_vectors: bool = True
+    ) -> tuple[Tensor, Tensor | None]:
+        ds, dv = self._mean_message(*self.message_middle(*self._first_message(s, v, geometry, graph)), graph)
+        s = self.message_norm(s + self._drop(ds))
+        v = normalise(v + self._drop_channels(dv))
+
+        hidden = self.forward_in(s, v)
+        if not need_vectors:
+            return self.forward_norm(s + self._drop(self.forward_out.scalars(*hidden))), None
+        ds, dv = self.forward_out(*hidden)
+        return self.forward_norm(s + self._drop(ds)), normalise(v + self._drop_channels(dv))
+
+    def _first_message(self, s: Tensor, v: Tensor, geometry: Geometry, graph: Batch) -> tuple[Tensor, Tensor]:
+        """W_m is linear in the source's and the target's scalars, so they are projected once a node."""
+        gvp, (source, target) = self.message_in, graph.edge_index
+        v_h = mix(
+            gvp.w_h.weight,
+            torch.cat([v.index_select(1, source), geometry.edge_vectors, v.index_select(1, target)]),
+        )
+        w_source, w_edge, w_target, w_norm = gvp.w_m.weight.split(
+            [self.width, geometry.edge_scalars.shape[1], self.width, len(v_h)], dim=1
+        )
+        s_m = linear(
+            torch.cat([geometry.edge_scalars, norms(v_h)], dim=1), torch.cat([w_edge, w_norm], dim=1)
+        )
+        s_m += linear(s, w_source).index_select(0, source)
+        s_m += linear(s, w_target, gvp.w_m.bias).index_select(0, target)
+        return gvp.finish(s_m, v_h)
+
+    def _mean_message(self, s: Tensor, v: Tensor, graph: Batch) -> tuple[Tensor, Tensor]:
+        """The last GVP has no activation, so its W_m follows the mean, and folds into the gate's W_g."""
+        gvp, target = self.message_out, graph.edge_index[1]
+        v_h = mix(gvp.w_h.weight, v)
+        inputs = torch.cat([s, norms(v_h).to(s.dtype)], dim=1)
+        logits = linear(inputs, gvp.w_g.weight @ gvp.w_m.weight, gvp.w_g(gvp.w_m.bias))
+        vectors = gate(mix(gvp.w_v.weight, v_h), logits)
+
+        share = 1 / graph.degree.clamp(min=1).to(v.dtype)[:, None]
+        mean = v.new_zeros(len(share), inputs.shape[1]).index_add_(0, target, inputs.to(v.dtype)) * share
+        total = v.new_zeros(len(v), len(share), v.shape[2]).index_add_(1, target, vectors)
+        # A node without edges receives nothing, not even the bias.
+        return gvp.w_m(mean) * (graph.degree > 0)[:, None], total * share
+
+    def _drop(self, scalars: Tensor) -> Tensor:
+        return dropout(scalars, self.dropout_rate, self.training)
+
+    def _drop_channels(self, vectors: Tensor) -> Tensor:
+        """Whole vectors are dropped, since dropping coordinates would not be equivariant."""
+        return vectors * self._drop(torch.ones_like(vectors[:, :, :1])) if self.training else vectors

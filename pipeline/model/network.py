@@ -1,0 +1,58 @@
+"""The GVP network: a graph and the encoder's node vectors in, structure-aware embeddings out."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Batch
+
+from pipeline.model.geometry import POSITIONAL_FEATURES, RADIAL_BASES, build_geometry, span_coordinates
+from pipeline.model.gvp import GVPLayer, mix
+
+_CHAIN_VECTORS = 2
+
+
+@dataclass(frozen=True)
+class NetworkShape:
+    width: int
+    edge_types: int
+    layers: int
+    vector_channels: int
+    dropout: float
+
+    @property
+    def edge_scalars(self) -> int:
+        return RADIAL_BASES + POSITIONAL_FEATURES + self.edge_types
+
+
+class NetworkOutput(NamedTuple):
+    embedding: Tensor  # [N, width] v0 + v1 + v2
+    scalars: Tensor  # [N, width] of the last layer
+    vectors: Tensor | None  # [C, N, D] of the last layer, if asked for; for text, in the span's basis
+
+
+class Network(nn.Module):
+    radial_range: Tensor
+
+    def __init__(self, shape: NetworkShape, radial_range: float = 1.0) -> None:
+        super().__init__()
+        self.shape = shape
+        self.register_buffer("radial_range", torch.tensor(radial_range))
+        channels = shape.vector_channels
+        self.lift = nn.Linear(_CHAIN_VECTORS, channels, bias=False) if channels != _CHAIN_VECTORS else None
+        self.layers = nn.ModuleList(
+            GVPLayer(shape.width, channels, shape.edge_scalars, shape.dropout) for _ in range(shape.layers)
+        )
+
+    def forward(self, x: Tensor, graph: Batch, need_vectors: bool = False) -> NetworkOutput:
+        """Atoms lie at `graph.pos`. Words have no `pos`: they lie at their own vectors `x` [N, width]."""
+        with torch.autocast(x.device.type, enabled=False):
+            positions = span_coordinates(x, graph) if graph.pos is None else graph.pos
+            geometry = build_geometry(positions, graph, self.radial_range)
+        v = geometry.node_vectors if self.lift is None else mix(self.lift.weight, geometry.node_vectors)
+        embedding = s = x
+        for depth, layer in enumerate(self.layers, start=1):
+            s, v = layer(s, v, geometry, graph, need_vectors or depth < len(self.layers))
+            embedding = embedding + s
+        return NetworkOutput(embedding, s, v)

@@ -1,0 +1,39 @@
+"""The parse job: one slice of every split of a data set, as graphs."""
+
+from pathlib import Path
+from typing import Any
+
+from pipeline.jobs.job import Job
+from pipeline.jobs.manifest import read_manifest
+from pipeline.jobs.process import pause_collector
+from pipeline.read.lines import Rejected
+from pipeline.read.rejections import Rejections
+from pipeline.shard.store import ShardWriter, stream_rows
+
+
+def parse_shard(job: Job, out: Path) -> dict[str, Any]:
+    parser = _parser(job)
+    rejections = Rejections(out, job.folder)
+    index, shards = job.settings["shard"], job.settings["shards"]
+    counts = {}
+    for split, count in read_manifest(job.input("rows"))["counts"].items():
+        start, stop = (count["kept"] * edge // shards for edge in (index, index + 1))
+        rows = stream_rows([job.input("rows") / f"{split}.arrow"], start=start, stop=stop)
+        rejected = []
+        with ShardWriter(out / f"{split}.arrow", parser.schema, **parser.metadata) as writer:
+            for graph in parser.parse(rows):
+                if isinstance(graph, Rejected):
+                    rejected.append(graph)
+                else:
+                    writer.add(graph)
+        rejections.record(split, rejected)
+        counts[split] = {"kept": writer.rows, "rejected": len(rejected)}
+    lost_evaluation_rows = any(count["rejected"] for split, count in counts.items() if split != "train")
+    return {"counts": counts, "data": "subset" if lost_evaluation_rows else None}
+
+
+def _parser(job: Job) -> Any:
+    with pause_collector():
+        from pipeline.parse.text import TextParser
+
+    return TextParser(job.input("parser") / "pipeline")

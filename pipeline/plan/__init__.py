@@ -1,0 +1,1 @@
+"""From settings to the artifacts that a table needs. Imports no heavy library."""

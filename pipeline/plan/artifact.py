@@ -1,0 +1,64 @@
+"""An artifact: a folder under `results/`, named by the settings that decide its content."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pipeline.jobs.job import Job
+from pipeline.jobs.manifest import MANIFEST
+from pipeline.jobs.stages import STAGES
+from pipeline.locations import RESULTS
+
+Upstream = dict[str, list["Artifact"]]
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
+
+
+@dataclass(frozen=True, eq=False)
+class Artifact:
+    stage: str
+    name: str
+    settings: dict[str, Any]
+    upstream: Upstream = field(default_factory=dict)
+    # The rest is not hashed: inputs that only save time, options such as the device, and the raw files.
+    # Those are looked up when a target needs them, so that a missing file stops only the tables that use it.
+    caches: Upstream = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    files: Callable[[], dict[str, list[Path]]] = dict
+
+    @cached_property
+    def key(self) -> str:
+        upstream = {role: [each.key for each in artifacts] for role, artifacts in self.upstream.items()}
+        code = digest([self.stage, STAGES[self.stage].version, self.settings, upstream])
+        return f"{re.sub(r'[^A-Za-z0-9_.-]+', '_', self.name).lstrip('.')}-{code}"
+
+    @property
+    def folder(self) -> str:
+        return f"{RESULTS}/{self.stage}/{self.key}"
+
+    @property
+    def manifest(self) -> str:
+        return f"{self.folder}/{MANIFEST}"
+
+    def needs(self) -> list["Artifact"]:
+        return [each for artifacts in (self.upstream | self.caches).values() for each in artifacts]
+
+    def job(self) -> Job:
+        return Job(
+            self.stage,
+            self.folder,
+            self.settings,
+            {
+                role: [each.folder for each in artifacts]
+                for role, artifacts in (self.upstream | self.caches).items()
+            },
+            {role: [str(file) for file in files] for role, files in self.files().items()},
+            self.options,
+        )

@@ -1,0 +1,139 @@
+"""What text and molecules share: the path from shards to pretrained models and runs."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+from pipeline.cells import Cell
+from pipeline.plan.artifact import Artifact, Upstream
+from pipeline.plan.files import DataFolder
+from pipeline.settings.schema import DomainSettings, Settings, Training
+from pipeline.tasks import TASKS
+
+
+def schedule(training: Training, *parts: str) -> dict[str, Any]:
+    """The loop's settings with the learning rates of the parts that train. A part without one is frozen."""
+    shared = set(Training.model_fields) - {"encoder_lr"}
+    return training.model_dump(include=shared | {f"{part}_lr" for part in parts})
+
+
+class DomainPlan(ABC):
+    """`data` names a task or the domain's pretraining corpus."""
+
+    name: str
+    corpus: str
+
+    def __init__(self, settings: Settings, folder: DataFolder) -> None:
+        self.settings, self.folder = settings, folder
+        self.own: DomainSettings = settings.domain(self.name)
+        self.options = settings.model_dump(include={"device", "loader_workers", "cache_gb"})
+        self._inputs: dict[str, Upstream] = {}
+
+    @abstractmethod
+    def encoder(self) -> Artifact: ...
+
+    @abstractmethod
+    def shards(self, data: str) -> list[Artifact]: ...
+
+    @abstractmethod
+    def pieces(self, data: str, shards: list[Artifact]) -> Artifact: ...
+
+    def scatter(
+        self, data: str, rows: Artifact, settings: dict[str, Any], upstream: Upstream
+    ) -> list[Artifact]:
+        """The parsing jobs. Their number comes from the settings, so that the graph needs no checkpoint."""
+        count = math.ceil(self._most_rows(data) / self.own.shard_rows)
+        return [
+            Artifact(
+                "shards",
+                f"{data}.{index}",
+                {**settings, "shard": index, "shards": count},
+                {"rows": [rows], **upstream},
+            )
+            for index in range(count)
+        ]
+
+    def _most_rows(self, data: str) -> int:
+        if data not in TASKS:
+            return self.own.pretrain.train_rows + self.own.pretrain.valid_rows
+        caps = {
+            split: self.own.train_rows if split == "train" else self.own.eval_rows
+            for split in TASKS[data].published
+        }
+        return sum(min(rows, caps[split] or rows) for split, rows in TASKS[data].published.items())
+
+    def inputs(self, data: str) -> Upstream:
+        """What a training job reads its examples from."""
+        if data not in self._inputs:
+            shards = self.shards(data)
+            self._inputs[data] = {"shards": shards, "pieces": [self.pieces(data, shards)]}
+        return self._inputs[data]
+
+    def cache(self, data: str, encoder: Artifact) -> Upstream:
+        upstream = {"encoder": [encoder], "pieces": self.inputs(data)["pieces"]}
+        settings = {"precision": self.settings.precision}
+        return {
+            "cache": [Artifact("encoded", f"{data}.{encoder.name}", settings, upstream, options=self.options)]
+        }
+
+    def pretrained(self, mode: str) -> Artifact:
+        pretrain, encoder = self.own.pretrain, self.encoder()
+        settings = {
+            "mode": mode,
+            "seed": 0,
+            "precision": self.settings.precision,
+            "network": self.own.network.model_dump(),
+            "schedule": schedule(pretrain, "network", "head", *(["encoder"] if mode == "all" else [])),
+            **pretrain.model_dump(include={"l2", "mask_arcs", "node_width", "arc_width"}),
+        }
+        upstream = {"encoder": [encoder], **self.inputs(self.corpus)}
+        caches = self.cache(self.corpus, encoder) if mode == "sae" else {}
+        return Artifact("pretrained", f"{self.name}.{mode}", settings, upstream, caches, self.options)
+
+    def runs(self, task: str) -> list[Artifact]:
+        """One for each cell and seed, and for each target if they train apart."""
+        pretrained = {mode: self.pretrained(mode) for mode in ("all", "sae")}
+        encoders = {"all": pretrained["all"], "sae": self.encoder(), "none": self.encoder()}
+        runs = []
+        for name in self.settings.cells:
+            cell = Cell.parse(name)
+            settings = {"task": task, "cell": name, **self._finetuning(task, cell)}
+            upstream = {"encoder": [encoders[cell.pretrain]], **self.inputs(task)}
+            if cell.has_network and cell.pretrain == "none":
+                settings["network"] = self.own.network.model_dump()
+            elif cell.has_network:
+                upstream["network"] = [pretrained[cell.pretrain]]
+            caches = {} if cell.trains_encoder else self.cache(task, encoders[cell.pretrain])
+            runs += [
+                Artifact(
+                    "runs",
+                    ".".join([task, *target.values(), name, f"seed{seed}"]),
+                    {**settings, **target, "seed": seed},
+                    upstream,
+                    caches,
+                    self.options,
+                )
+                for target in self.targets(task)
+                for seed in self.settings.seeds
+            ]
+        return runs
+
+    def targets(self, task: str) -> list[dict[str, str]]:
+        return [{}]
+
+    def _finetuning(self, task: str, cell: Cell) -> dict[str, Any]:
+        finetune = self.settings.finetune(task)
+        trained = {"encoder": cell.trains_encoder, "network": cell.trains_network, "head": True}
+        steps = schedule(finetune, *(part for part, trains in trained.items() if trains))
+        if cell.head_only:
+            # On cached embeddings there is no padding for batching by length to save.
+            steps |= {
+                "epochs": finetune.head_only_epochs,
+                "head_lr": finetune.head_only_lr,
+                "batching": "random",
+            }
+        return {
+            "schedule": steps,
+            "selection_rows": finetune.selection_rows,
+            "precision": self.settings.precision,
+        }

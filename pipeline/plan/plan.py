@@ -1,0 +1,61 @@
+"""Everything that a set of settings calls for: the runs behind each table, and all that they need."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from pipeline.errors import PipelineError
+from pipeline.plan.artifact import Artifact
+from pipeline.plan.domain import DomainPlan
+from pipeline.plan.files import DataFolder
+from pipeline.plan.text import TextPlan
+from pipeline.settings.schema import Settings
+from pipeline.tasks import SCORE_TABLES, TASKS
+
+
+class TableInputs(NamedTuple):
+    runs: list[Artifact]
+    pieces: dict[str, Artifact]
+
+
+def with_upstream(artifacts: Iterable[Artifact], seen: set[str] | None = None) -> Iterator[Artifact]:
+    """The artifacts and all that they need, each once and after what it needs."""
+    seen = set() if seen is None else seen
+    for artifact in artifacts:
+        if artifact.folder not in seen:
+            seen.add(artifact.folder)
+            yield from with_upstream(artifact.needs(), seen)
+            yield artifact
+
+
+class Plan:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.folder = DataFolder(settings)
+        self.domains: dict[str, DomainPlan] = {"text": TextPlan(settings, self.folder)}
+        self.runs = {task: self.domain_of(task).runs(task) for task in settings.tasks}
+        everything = with_upstream(run for runs in self.runs.values() for run in runs)
+        self.artifacts = {artifact.folder: artifact for artifact in everything}
+
+    def domain_of(self, task: str) -> DomainPlan:
+        return self.domains[TASKS[task].domain]
+
+    def tables(self) -> list[str]:
+        return [table for table in SCORE_TABLES if self._tasks_of(table)] + ["runs", "data"]
+
+    def table(self, name: str) -> TableInputs:
+        tasks = self._tasks_of(name) if name in SCORE_TABLES else self.settings.tasks
+        if not tasks:
+            members = ", ".join(task.name for task in TASKS.values() if task.table == name)
+            raise PipelineError(
+                f"setting tasks is {self.settings.tasks}, which leaves {name}.csv empty. Add one of: {members}."
+            )
+        pieces = {task: self.domain_of(task).inputs(task)["pieces"][0] for task in tasks}
+        if name == "data":
+            corpora = [
+                each for each in self.artifacts.values() if each.stage == "pieces" and each.name not in TASKS
+            ]
+            return TableInputs([], pieces | {corpus.name: corpus for corpus in corpora})
+        return TableInputs([run for task in tasks for run in self.runs[task]], pieces)
+
+    def _tasks_of(self, table: str) -> list[str]:
+        return [task for task in self.settings.tasks if TASKS[task].table == table]

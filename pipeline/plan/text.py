@@ -1,0 +1,48 @@
+"""The text side's reader, parser and encoder."""
+
+from functools import partial
+from pathlib import Path
+
+from pipeline.plan.artifact import Artifact
+from pipeline.plan.domain import DomainPlan
+from pipeline.plan.files import model_files, model_location
+from pipeline.tasks import TASKS
+
+
+class TextPlan(DomainPlan):
+    name = "text"
+    corpus = "lm1b"
+
+    def encoder(self) -> Artifact:
+        name, random = model_location(self.settings.encoder), self.settings.text.random_encoder
+        label = Path(name).name + (".random" if random else "")
+        return Artifact("encoders", label, {"name": name, "random": random}, files=partial(model_files, name))
+
+    def parser(self) -> Artifact:
+        name = model_location(self.settings.text.parser)
+        return Artifact("parsers", Path(name).name, {"name": name}, files=partial(model_files, name))
+
+    def rows(self, data: str) -> Artifact:
+        text = self.settings.text
+        if data == self.corpus:
+            sizes = text.pretrain.model_dump(include={"train_rows", "valid_rows"})
+        else:
+            sizes = text.model_dump(include={"train_rows", "eval_rows"})
+            if TASKS[data].valid_split not in TASKS[data].published:
+                sizes["held_out_rows"] = text.held_out_rows
+        return Artifact(
+            "rows",
+            data,
+            {"domain": self.name, "data": data, "data_dir": self.folder.identity, **sizes},
+            options={"max_rejected": self.settings.max_rejected},
+            files=partial(self.folder.files, data),
+        )
+
+    def shards(self, data: str) -> list[Artifact]:
+        return self.scatter(data, self.rows(data), {"domain": self.name}, {"parser": [self.parser()]})
+
+    def pieces(self, data: str, shards: list[Artifact]) -> Artifact:
+        needs_every_word = data == self.corpus or TASKS[data].kind == "tagging"
+        settings = {"max_pieces": self.settings.text.max_pieces, "windows": needs_every_word}
+        upstream = {"rows": shards[0].upstream["rows"], "shards": shards, "tokenizer": [self.encoder()]}
+        return Artifact("pieces", data, settings, upstream)

@@ -1,0 +1,74 @@
+"""Lay a user's settings over their preset, and turn validation failures into plain sentences."""
+
+from collections.abc import Mapping
+from typing import Any, get_args
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from pipeline.errors import PipelineError, suggest
+from pipeline.locations import PRESETS
+from pipeline.settings.schema import Finetune, Section, Settings
+
+
+def load_settings(config: Mapping[str, Any]) -> Settings:
+    preset = _validate({key: config[key] for key in ["preset"] if key in config}).preset
+    defaults = yaml.safe_load((PRESETS / f"{preset}.yaml").read_text(encoding="utf-8"))
+    return _validate(merge(defaults, config))
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings merge key by key; anything else is replaced."""
+    merged = dict(base)
+    for key, value in changes.items():
+        both_nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = merge(base[key], value) if both_nested else value
+    return merged
+
+
+def flat_names(section: type[Section] = Settings) -> list[str]:
+    """The dotted name of every setting that holds a value."""
+    names = []
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, Section):
+            names += [f"{name}.{inner}" for inner in flat_names(type(field.default))]
+        else:
+            names.append(name)
+    return names
+
+
+def _validate(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise PipelineError("\n".join(_explain(details) for details in error.errors())) from None
+
+
+def _explain(error: ErrorDetails) -> str:
+    path = [part for part in error["loc"] if isinstance(part, str) and part != "[key]"]
+    key, value = ".".join(path), error["input"]
+    if error["type"] == "extra_forbidden":
+        return f"unknown setting {key} (set to {value!r}). {_nearest_setting(path)}"
+    if error["type"] == "literal_error":
+        choices = get_args(_section(path[:-1]).model_fields[path[-1]].annotation)
+        return f"setting {key} cannot be {value!r}. {suggest(value, choices)}"
+    if error["type"] in ("model_type", "dict_type"):
+        return f"setting {key} cannot be {value!r}: it holds further settings, as in {{name: value}}."
+    reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
+    return f"setting {key} cannot be {value!r}: {reason}."
+
+
+def _nearest_setting(path: list[str]) -> str:
+    elsewhere = [name for name in flat_names() if name.split(".")[-1] == path[-1]]
+    hint = f" That name exists as: {', '.join(elsewhere)}." if elsewhere else ""
+    return suggest(path[-1], _section(path[:-1]).model_fields) + hint
+
+
+def _section(path: list[str]) -> type[Section]:
+    if path[:1] == ["overrides"]:
+        return Finetune
+    section: type[Section] = Settings
+    for name in path:
+        section = type(section.model_fields[name].default)
+    return section

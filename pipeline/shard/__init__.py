@@ -1,0 +1,1 @@
+"""The stored forms of rows, graphs and word pieces."""

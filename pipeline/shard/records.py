@@ -1,0 +1,59 @@
+"""The columns of the three kinds of Arrow file: rows, graphs and pieces.
+
+For one row, n counts nodes (words or atoms), e edges, a arcs and p word pieces.
+"""
+
+import pyarrow as pa
+
+_INTS = pa.list_(pa.int32())
+_STRINGS = pa.list_(pa.string())
+
+_IDENTITY = [
+    ("id", pa.string()),  # the same whichever rows are drawn
+    ("source", pa.string()),  # file and line
+    ("label", pa.list_(pa.float64())),  # a class index, the targets, or [n] tag indices; empty in a corpus
+]
+
+TEXT_ROW = pa.schema(
+    [
+        *_IDENTITY,
+        ("text", _STRINGS),  # one sentence or a pair
+        ("tokens", _STRINGS),  # null unless the file has its own words
+    ]
+)
+
+_GRAPH = [
+    *_IDENTITY,
+    ("nodes", _STRINGS),  # [n] words or element symbols
+    ("component", _INTS),  # [n] 0, or 1 in the second sentence of a pair
+    ("node_label", _INTS),  # [n] indices into the metadata's node_labels
+    ("edge_source", _INTS),  # [e]
+    ("edge_target", _INTS),  # [e] ascending
+    ("edge_types", pa.list_(pa.uint8())),  # [e] bit k is the metadata's edge_types[k]
+    ("arc_node", _INTS),  # [a] the dependent, or one end of a bond
+    ("arc_head", _INTS),  # [a] its head, or the other end
+    ("arc_label", _INTS),  # [a] indices into the metadata's arc_labels
+]
+
+TEXT_GRAPH = pa.schema(
+    [
+        *_GRAPH,
+        ("text", _STRINGS),
+        ("char_start", _INTS),  # [n] offsets into the text of the word's component
+        ("char_stop", _INTS),  # [n]
+    ]
+)
+
+PIECES = pa.schema(
+    [
+        ("piece_ids", _INTS),  # [p] every window, each with its special tokens
+        ("piece_types", _INTS),  # [p] token type ids
+        ("window_lengths", _INTS),  # sums to p
+        ("piece_start", _INTS),  # [n] a node's vector is the mean over its range of pieces
+        ("piece_stop", _INTS),  # [n] equal to piece_start if the node was cut off
+    ]
+)
+
+# What the source of an edge is to its target.
+TEXT_EDGE_TYPES = ("previous", "next", "self", "head", "dependent")
+ARC_BITS = 1 << TEXT_EDGE_TYPES.index("head") | 1 << TEXT_EDGE_TYPES.index("dependent")

@@ -1,0 +1,82 @@
+"""Write a table as CSV, with its Markdown and LaTeX twins."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pipeline.jobs.atomic import atomic_file
+from pipeline.tables.gather import Table, data_table, runs_table, score_table
+
+_LATEX_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": ""}
+)
+
+
+def write_table(csv_file: str, runs: Sequence[str], pieces: dict[str, str]) -> None:
+    path = Path(csv_file)
+    if path.stem == "runs":
+        table = runs_table(runs)
+    elif path.stem == "data":
+        table = data_table(pieces)
+    else:
+        table = score_table(runs, pieces)
+    texts = {".csv": table.rows.to_csv(index=False), ".md": as_markdown(table), ".tex": as_latex(table)}
+    for suffix, text in texts.items():
+        with atomic_file(path.with_suffix(suffix)) as partial:
+            partial.write_text(text, encoding="utf-8")
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float) and not pd.isna(value):
+        return f"{value:.4f}" if abs(value) < 100 else f"{value:.1f}"
+    return "n/a" if isinstance(value, float) else "" if pd.isna(value) else str(value)
+
+
+def _cells(rows: pd.DataFrame) -> list[list[str]]:
+    return [[_shown(value) for value in row] for row in rows.itertuples(index=False)]
+
+
+def _numeric(table: Table) -> list[bool]:
+    return [pd.api.types.is_numeric_dtype(kind) for kind in table.rows.dtypes]
+
+
+def as_markdown(table: Table) -> str:
+    grid = [list(table.rows.columns), *_cells(table.rows), *_cells(table.baselines)]
+    grid = [[cell.replace("|", r"\|") for cell in row] for row in grid]
+    columns = [
+        (max(3, *map(len, cells)), right)
+        for cells, right in zip(zip(*grid, strict=True), _numeric(table), strict=True)
+    ]
+    lines = [
+        [
+            cell.rjust(width) if right else cell.ljust(width)
+            for cell, (width, right) in zip(row, columns, strict=True)
+        ]
+        for row in grid
+    ]
+    lines.insert(1, ["-" * (width - 1) + (":" if right else "-") for width, right in columns])
+    body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return body + "".join(f"\n{note}\n" for note in table.notes)
+
+
+def as_latex(table: Table) -> str:
+    def lines(rows: list[list[str]]) -> list[str]:
+        return [" & ".join(cell.translate(_LATEX_ESCAPES) for cell in row) + r" \\" for row in rows]
+
+    baselines = [r"\midrule", *lines(_cells(table.baselines))] if len(table.baselines) else []
+    parts = [
+        r"% Needs \usepackage{booktabs}.",
+        r"\begin{tabular}{" + "".join("r" if right else "l" for right in _numeric(table)) + "}",
+        r"\toprule",
+        *lines([list(table.rows.columns)]),
+        r"\midrule",
+        *lines(_cells(table.rows)),
+        *baselines,
+        r"\bottomrule",
+        r"\end{tabular}",
+        *(rf"\par{{\footnotesize {note.translate(_LATEX_ESCAPES)}}}" for note in table.notes),
+    ]
+    return "\n".join(parts) + "\n"

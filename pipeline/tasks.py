@@ -1,0 +1,101 @@
+"""The built-in tasks. A task is a row of data: its files, columns, labels and metrics."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Domain = Literal["text", "molecule"]
+Kind = Literal["classification", "regression", "tagging"]
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    domain: Domain
+    kind: Kind
+    table: str
+    # The first metric chooses the epoch; it is also the task's column in a table of several tasks.
+    metrics: tuple[str, ...]
+    # Published rows of each split that has its own file, the training split first.
+    published: dict[str, int]
+    # The split that the table reports, and the one that chooses the epoch. If the latter has no file,
+    # it is held out of the training file.
+    report_split: str
+    valid_split: str = "valid"
+    # Class names in the order of the hub's label ids, tag names, or regression targets.
+    labels: tuple[str, ...] = ()
+    # Regression targets that grow with the size of a molecule.
+    extensive: tuple[str, ...] = ()
+
+    @property
+    def scored_splits(self) -> list[str]:
+        return list(dict.fromkeys([self.valid_split, *list(self.published)[1:]]))
+
+
+@dataclass(frozen=True)
+class GlueFiles:
+    """Where a GLUE task keeps its text and label. Numbers are the columns of a file without a header."""
+
+    folder: str
+    text: tuple[str, ...] | tuple[int]
+    label: str | int
+    hub_text: tuple[str, ...]
+
+
+_PAIR = ("sentence1", "sentence2")
+_QUESTIONS = ("question1", "question2")
+GLUE_FILES = {
+    "cola": GlueFiles("CoLA", (3,), 1, ("sentence",)),
+    "mnli": GlueFiles("MNLI", _PAIR, "gold_label", ("premise", "hypothesis")),
+    "mrpc": GlueFiles("MRPC", ("#1 String", "#2 String"), "Quality", _PAIR),
+    "qnli": GlueFiles("QNLI", ("question", "sentence"), "label", ("question", "sentence")),
+    "qqp": GlueFiles("QQP", _QUESTIONS, "is_duplicate", _QUESTIONS),
+    "rte": GlueFiles("RTE", _PAIR, "label", _PAIR),
+    "sst2": GlueFiles("SST-2", ("sentence",), "label", ("sentence",)),
+    "stsb": GlueFiles("STS-B", _PAIR, "score", _PAIR),
+    "wnli": GlueFiles("WNLI", _PAIR, "label", _PAIR),
+}
+
+
+def _glue(name: str, metrics: tuple[str, ...], labels: tuple[str, ...], **rows: int) -> Task:
+    kind: Kind = "regression" if name == "stsb" else "classification"
+    return Task(name, "text", kind, "glue", metrics, rows, report_split=list(rows)[1], labels=labels)
+
+
+_BINARY = ("0", "1")
+_ENTAILMENT = ("entailment", "not_entailment")
+TASKS = {
+    task.name: task
+    for task in (
+        _glue("cola", ("matthews", "accuracy"), _BINARY, train=8551, dev=1043),
+        _glue(
+            "mnli",
+            ("accuracy",),
+            ("entailment", "neutral", "contradiction"),
+            train=392702,
+            dev_matched=9815,
+            dev_mismatched=9832,
+        ),
+        _glue("mrpc", ("f1", "accuracy"), _BINARY, train=3668, dev=408),
+        _glue("qnli", ("accuracy",), _ENTAILMENT, train=104743, dev=5463),
+        _glue("qqp", ("f1", "accuracy"), _BINARY, train=363846, dev=40430),
+        _glue("rte", ("accuracy",), _ENTAILMENT, train=2490, dev=277),
+        _glue("sst2", ("accuracy",), _BINARY, train=67349, dev=872),
+        _glue("stsb", ("pearson", "spearman"), ("score",), train=5749, dev=1500),
+        _glue("wnli", ("accuracy",), _BINARY, train=635, dev=71),
+        Task(
+            "conll",
+            "text",
+            "tagging",
+            "conll",
+            ("entity_f1", "token_f1"),
+            {"train": 14041, "testa": 3250, "testb": 3453},
+            report_split="testb",
+            valid_split="testa",
+            labels=("O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC", "B-MISC", "I-MISC"),
+        ),
+    )
+}
+SCORE_TABLES = tuple(dict.fromkeys(task.table for task in TASKS.values()))
+
+# The SAE paper pretrains on this many samples, and validates on as many.
+PUBLISHED_CORPUS_ROWS = 30000

@@ -1,0 +1,1 @@
+"""Batches, the training loop and the jobs that use it."""

@@ -1,0 +1,112 @@
+"""The fine-tuning job: one task, one cell, one seed."""
+
+import math
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.errors import PipelineError
+from pipeline.jobs.job import Job
+from pipeline.jobs.manifest import read_manifest
+from pipeline.model.storage import save_model
+from pipeline.model.targets import TargetScale
+from pipeline.model.task import HeadShape, TaskModel
+from pipeline.score.metrics import score
+from pipeline.score.results import Predictions, write_results
+from pipeline.tasks import TASKS, Task
+from pipeline.train.examples import Dataset, Examples
+from pipeline.train.features import Features, by_row
+from pipeline.train.loop import Trainer
+from pipeline.train.start import seed_stream, starting_backbone, trained_parts
+
+
+class Split:
+    """A split's examples with its true labels: for each row, [1] class, [n] tags or [targets]."""
+
+    def __init__(self, job: Job, name: str, task: Task) -> None:
+        self.examples = Examples.of_job(
+            job, name, edges="network" in job.settings or "network" in job.upstream
+        )
+        self.dataset: Dataset = self.examples
+        stored = self.examples.graphs.take("label", range(len(self.examples)))
+        if task.kind == "regression":
+            columns = [TASKS[task.name].labels.index(target) for target in task.labels]
+            self.truth = [row[columns] for row in stored]
+            self.counts = self.examples.node_counts() if task.extensive else np.zeros((len(stored), 0))
+        else:
+            self.truth = [row.astype(np.int64) for row in stored]
+
+
+def finetune(job: Job, out: Path) -> dict[str, Any]:
+    task, trainer = _task(job), Trainer(job)
+    train = Split(job, "train", task)
+    scored = {name: Split(job, name, task) for name in task.scored_splits}
+    extensive = [index for index, target in enumerate(task.labels) if target in task.extensive]
+    scale = None
+    if task.kind == "regression":
+        scale = TargetScale.fit(np.stack(train.truth), train.counts, extensive)
+        train.examples.labels = list(
+            scale.scaled(np.stack(train.truth), train.counts).astype(np.float32)[:, None]
+        )
+    else:
+        train.examples.labels = train.truth
+
+    backbone = starting_backbone(job, trainer, train.examples)
+    shape = HeadShape(
+        task.kind,
+        width=read_manifest(job.input("encoder"))["width"],
+        outputs=len(task.labels),
+        typical_size=float(train.examples.sizes().mean()),
+        summed=tuple(extensive),
+        absolute_error=task.metrics == ("mae",),
+    )
+    seed_stream(job.settings["seed"], "head")
+    model = TaskModel(backbone, shape).to(trainer.device).eval()
+    parts = trained_parts(backbone, model.head, trainer)
+    if len(parts) == 1 and job.options["cache_gb"]:
+        for split in (train, scored[task.valid_split]):
+            split.dataset = Features(model, trainer, split.examples)
+
+    def validate() -> tuple[float, dict[str, float]]:
+        predictions = predict(model, scale, trainer, scored[task.valid_split], job.settings["selection_rows"])
+        metrics = score(task, predictions.truth, predictions.outputs)
+        if scale is not None and shape.absolute_error:
+            relative = float(np.mean(np.array(list(metrics.values())) / scale.scale))
+            return -relative, {"scaled_mae": relative, **metrics}
+        return metrics[task.metrics[0]], metrics
+
+    seed_stream(job.settings["seed"], "training")
+    details = trainer.fit(model, parts, train.dataset, validate, out)
+    results = write_results(
+        out, task, {name: predict(model, scale, trainer, split) for name, split in scored.items()}
+    )
+    frozen_encoder = None if "encoder_lr" in trainer.schedule else job.input("encoder")
+    description = {"domain": task.domain, "task": task.name, "labels": task.labels, "head": asdict(shape)}
+    save_model(out, backbone, model.head, frozen_encoder, description, scale)
+    return {**details, **results, "n_train": len(train.examples)}
+
+
+def predict(
+    model: TaskModel, scale: TargetScale | None, trainer: Trainer, split: Split, at_most: int | None = None
+) -> Predictions:
+    batches = trainer.apply(lambda batch: (model.outputs(batch), batch.sizes), split.dataset, at_most)
+    outputs = by_row(batches, per_node=model.shape.kind == "tagging")
+    if not math.isfinite(sum(float(values.sum()) for values in outputs.values())):
+        raise PipelineError(
+            "the model's outputs are not finite. Nothing was saved. "
+            "Lower this job's learning rates (the settings that end in _lr)."
+        )
+    if scale is not None:
+        outputs = {row: scale.unscaled(values, split.counts[row]) for row, values in outputs.items()}
+    ids = split.examples.graphs.values("id")
+    return Predictions(
+        [ids[row] for row in outputs], [split.truth[row] for row in outputs], list(outputs.values())
+    )
+
+
+def _task(job: Job) -> Task:
+    """The job's task, narrowed to one target if it trains on one."""
+    task = TASKS[job.settings["task"]]
+    return replace(task, labels=(job.settings["target"],)) if "target" in job.settings else task

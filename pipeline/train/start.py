@@ -1,0 +1,65 @@
+"""The model that a pretraining or fine-tuning job starts from."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Batch
+
+from pipeline.jobs.job import Job
+from pipeline.jobs.manifest import read_manifest
+from pipeline.model.backbone import Backbone
+from pipeline.model.encoder import Encoder
+from pipeline.model.network import Network, NetworkShape
+from pipeline.model.storage import load_network
+from pipeline.train.examples import Examples
+from pipeline.train.loop import Trainer
+
+_ROWS_FOR_RADIAL_RANGE = 256
+_STREAMS = ("network", "head", "training")
+
+
+def seed_stream(seed: int, stream: str) -> None:
+    """A stream for each purpose gives all cells of one seed the same new head and the same new network."""
+    torch.manual_seed(int(np.random.SeedSequence([seed, _STREAMS.index(stream)]).generate_state(1)[0]))
+
+
+def starting_backbone(job: Job, trainer: Trainer, examples: Examples) -> Backbone:
+    """The parts that have a learning rate in the job's schedule are trainable, and the others frozen."""
+    encoder = None if examples.cache else Encoder.load(job.input("encoder") / "encoder")
+    backbone = Backbone(encoder, None).to(trainer.device).eval()
+    if pretrained := job.optional_input("network"):
+        backbone.network = load_network(pretrained)
+    elif "network" in job.settings:
+        metadata = examples.graphs.metadata
+        width = read_manifest(job.input("encoder"))["width"]
+        shape = NetworkShape(width, len(metadata["edge_types"]), **job.settings["network"])
+        radial_range = metadata.get("radius") or fit_radial_range(backbone, trainer, examples)
+        seed_stream(job.settings["seed"], "network")
+        backbone.network = Network(shape, radial_range)
+    for name, part in backbone.named_children():
+        if f"{name}_lr" not in trainer.schedule:
+            part.requires_grad_(False)
+    return backbone.to(trainer.device).eval()
+
+
+def trained_parts(backbone: Backbone, head: nn.Module, trainer: Trainer) -> list[tuple[nn.Module, float]]:
+    parts = {**dict(backbone.named_children()), "head": head}
+    return [
+        (part, trainer.schedule[f"{name}_lr"])
+        for name, part in parts.items()
+        if f"{name}_lr" in trainer.schedule
+    ]
+
+
+def fit_radial_range(backbone: Backbone, trainer: Trainer, examples: Examples) -> float:
+    """A tenth beyond nearly all distances between linked words, which differ from encoder to encoder."""
+
+    def distances(batch: Batch) -> Tensor:
+        x, (source, target) = backbone.encode(batch), batch.edge_index
+        return (x[source] - x[target]).norm(dim=1).cpu()
+
+    found = torch.cat(
+        [batch for _, batch in trainer.apply(distances, examples, _ROWS_FOR_RADIAL_RANGE)]
+    ).numpy()
+    found = found[found > 0]
+    return float(f"{1.1 * np.quantile(found, 0.99):.3g}") if len(found) else 1.0

@@ -1,0 +1,57 @@
+"""The only rules that use the network. They run on the host that runs Snakemake."""
+
+
+rule download_data:
+    output:
+        f"{plan.plan.folder.path}/{{file}}",
+    log:
+        "results/logs/downloads/{file}.log",
+    wildcard_constraints:
+        file="|".join(map(re.escape, plan.missing_downloads())) or "$^",
+    localrule: True
+    params:
+        source=plan.download_of,
+        data_dir=str(plan.plan.folder.path),
+    message:
+        "Downloading {output}"
+    script:
+        "../scripts/download.py"
+
+
+parsers = plan.stage("parsers", "provide_parser")
+
+
+rule provide_parser:
+    input:
+        parsers.input,
+    output:
+        parsers.output,
+    log:
+        parsers.log,
+    localrule: True
+    params:
+        **parsers.params,
+    message:
+        "Providing the spaCy pipeline {wildcards.artifact}"
+    script:
+        "../scripts/build.py"
+
+
+encoders = plan.stage("encoders", "provide_encoder")
+
+
+rule provide_encoder:
+    input:
+        encoders.input,
+    output:
+        encoders.output,
+    log:
+        encoders.log,
+    localrule: True
+    params:
+        **encoders.params,
+    message:
+        "Providing the encoder {wildcards.artifact}"
+    script:
+        "../scripts/build.py"
+

@@ -1,0 +1,74 @@
+"""From raw files to what training reads: rows, graphs, word pieces and cached encoder outputs."""
+
+rows = plan.stage("rows", "read_rows")
+
+
+rule read_rows:
+    input:
+        rows.input,
+    output:
+        rows.output,
+    log:
+        rows.log,
+    params:
+        **rows.params,
+    message:
+        "Reading {wildcards.artifact}"
+    script:
+        "../scripts/build.py"
+
+
+shards = plan.stage("shards", "parse_shard")
+
+
+rule parse_shard:
+    input:
+        shards.input,
+    output:
+        shards.output,
+    log:
+        shards.log,
+    params:
+        **shards.params,
+    message:
+        "Parsing {wildcards.artifact}"
+    script:
+        "../scripts/build.py"
+
+
+pieces = plan.stage("pieces", "cut_pieces")
+
+
+rule cut_pieces:
+    input:
+        pieces.input,
+    output:
+        pieces.output,
+    log:
+        pieces.log,
+    params:
+        **pieces.params,
+    message:
+        "Tokenising {wildcards.artifact}"
+    script:
+        "../scripts/build.py"
+
+
+encoded = plan.stage("encoded", "encode_rows")
+
+
+rule encode_rows:
+    input:
+        encoded.input,
+    output:
+        encoded.output,
+    log:
+        encoded.log,
+    threads: plan.settings.threads
+    params:
+        **encoded.params,
+    message:
+        "Encoding {wildcards.artifact}"
+    script:
+        "../scripts/build.py"
+

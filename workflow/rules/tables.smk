@@ -1,0 +1,21 @@
+"""The tables: the only results that other settings overwrite."""
+
+
+rule write_table:
+    input:
+        plan.table_inputs,
+    output:
+        csv="results/tables/{table}.csv",
+        markdown="results/tables/{table}.md",
+        latex="results/tables/{table}.tex",
+    log:
+        "results/logs/tables/{table}.log",
+    wildcard_constraints:
+        table="|".join(TABLE_NAMES),
+    localrule: True
+    params:
+        table=plan.table,
+    message:
+        "Writing {output.csv}"
+    script:
+        "../scripts/table.py"

@@ -1,0 +1,39 @@
+"""Pretraining, and one fine-tune for each task, cell and seed."""
+
+pretrained = plan.stage("pretrained", "pretrain_sae")
+
+
+rule pretrain_sae:
+    input:
+        pretrained.input,
+    output:
+        pretrained.output,
+    log:
+        pretrained.log,
+    threads: plan.settings.threads
+    params:
+        **pretrained.params,
+    message:
+        "Pretraining {wildcards.artifact}"
+    script:
+        "../scripts/build.py"
+
+
+runs = plan.stage("runs", "finetune_cell")
+
+
+rule finetune_cell:
+    input:
+        runs.input,
+    output:
+        runs.output,
+    log:
+        runs.log,
+    threads: plan.settings.threads
+    params:
+        **runs.params,
+    message:
+        "Fine-tuning {wildcards.artifact}"
+    script:
+        "../scripts/build.py"
+
