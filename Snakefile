@@ -1,4 +1,4 @@
-"""Does structure make a pretrained encoder better? See README.md."""
+# Does structure make a pretrained encoder better? See README.md.
 
 import re
 
@@ -9,6 +9,10 @@ from pipeline.plan.rules import TABLE_NAMES, Rules
 min_version("9.27")
 
 plan = Rules(config)
+
+# `--cores 8` on 2 CPUs would start 8 threads. A cluster run has `--jobs`, and is left alone.
+if workflow.resource_settings.nodes is None and (workflow.resource_settings.cores or 0) > plan.cpus:
+    workflow.register_resource("_cores", plan.cpus)
 
 
 wildcard_constraints:
@@ -27,5 +31,7 @@ rule fetch:
 
 include: "workflow/rules/fetch.smk"
 include: "workflow/rules/prepare.smk"
+include: "workflow/rules/molecules.smk"
 include: "workflow/rules/train.smk"
 include: "workflow/rules/tables.smk"
+include: "workflow/rules/benchmarks.smk"

@@ -61,6 +61,10 @@ def _glue(name: str, metrics: tuple[str, ...], labels: tuple[str, ...], **rows: 
     return Task(name, "text", kind, "glue", metrics, rows, report_split=list(rows)[1], labels=labels)
 
 
+_SMP_EXTENSIVE = (
+    *("r2_bohr2", "zpve_eV", "u0_eV", "u298_eV", "h298_eV", "g298_eV", "cv_cal_molK"),
+    *("u0_atom_eV", "u298_atom_eV", "h298_atom_eV", "g298_atom_eV", "cv_atom_cal_molK"),
+)
 _BINARY = ("0", "1")
 _ENTAILMENT = ("entailment", "not_entailment")
 TASKS = {
@@ -92,6 +96,27 @@ TASKS = {
             report_split="testb",
             valid_split="testa",
             labels=("O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC", "B-MISC", "I-MISC"),
+        ),
+        Task(
+            "smp",
+            "molecule",
+            "regression",
+            "smp",
+            ("mae",),
+            {"train": 103547, "valid": 12943, "test": 12943},
+            report_split="test",
+            labels=(
+                "A_GHz",
+                "B_GHz",
+                "C_GHz",
+                "mu_D",
+                "alpha_bohr3",
+                "homo_eV",
+                "lumo_eV",
+                "gap_eV",
+                *_SMP_EXTENSIVE,
+            ),
+            extensive=("alpha_bohr3", *_SMP_EXTENSIVE),
         ),
     )
 }

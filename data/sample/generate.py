@@ -219,14 +219,29 @@ def corpus_line() -> str:
     return f"{sentence[:-1]} {sentence[-1]}"
 
 
-_MNLI_HEAD = "index promptID pairID genre sentence1_binary_parse sentence2_binary_parse sentence1_parse sentence2_parse"
+_MNLI_HEAD = "index promptID pairID genre sentence1_binary_parse sentence2_binary_parse"
+_MNLI_HEAD += " sentence1_parse sentence2_parse"
 _PAIR_HEAD = "index sentence1 sentence2 label"
 GLUE: dict[str, tuple[list[str], Callable[[int], list[object]]]] = {
     "CoLA": ([], cola),
     "SST-2": (["sentence", "label"], sst2),
     "MRPC": (["\ufeffQuality", "#1 ID", "#2 ID", "#1 String", "#2 String"], mrpc),
-    "QQP": ("id qid1 qid2 question1 question2 is_duplicate".split(), qqp),
-    "STS-B": ("index genre filename year old_index source1 source2 sentence1 sentence2 score".split(), stsb),
+    "QQP": (["id", "qid1", "qid2", "question1", "question2", "is_duplicate"], qqp),
+    "STS-B": (
+        [
+            "index",
+            "genre",
+            "filename",
+            "year",
+            "old_index",
+            "source1",
+            "source2",
+            "sentence1",
+            "sentence2",
+            "score",
+        ],
+        stsb,
+    ),
     "MNLI": (f"{_MNLI_HEAD} sentence1 sentence2 label1 gold_label".split(), mnli),
     "QNLI": (["index", "question", "sentence", "label"], qnli),
     "RTE": (_PAIR_HEAD.split(), rte),

@@ -41,7 +41,7 @@ class Template:
 
     @classmethod
     def of(cls, tokenizer: Tokenizer, sentences: int) -> "Template":
-        probe = tokenizer.encode(*["a"] * sentences)
+        probe = tokenizer.encode("a", "a" if sentences == 2 else None)
         slots: list[tuple[int | None, int]] = []
         seen = set()
         for piece, kind, sentence in zip(probe.ids, probe.type_ids, probe.sequence_ids, strict=True):

@@ -1,4 +1,4 @@
-"""A frozen encoder's node vectors in HDF5: for each split, `vectors` [nodes, width] and `offsets` [rows + 1]."""
+"""A frozen encoder's output in HDF5: for each split, `vectors` [nodes, width] and `offsets` [rows + 1]."""
 
 import os
 from collections.abc import Sequence

@@ -67,7 +67,7 @@ def _batches(lengths: np.ndarray) -> list[list[int]]:
 
 
 def _reserve(job: Job, out: Path, needed: int) -> bool:
-    """Claim room in the budget. A job announces its claim before it counts, so two cannot take the same room."""
+    """Claim room in the budget. A job announces its claim before it counts, so no room is taken twice."""
     (out / _RESERVATION).write_text(json.dumps(needed))
     taken = 0
     for folder in out.parent.iterdir():

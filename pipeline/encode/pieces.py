@@ -1,10 +1,12 @@
 """The pieces job: tokenise a data set once for all the runs that share a tokenizer."""
 
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 
+from pipeline.encode import morgan
 from pipeline.encode.alignment import Sentence, Template, align, lay_out, truncate, windows
 from pipeline.errors import PipelineError
 from pipeline.jobs.job import Job
@@ -22,19 +24,23 @@ class PieceCutter:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
-        self._templates = {count: Template.of(self._tokenizer, count) for count in (1, 2)}
+        self._template = cache(partial(Template.of, self._tokenizer))
         self._unknown, self._max_pieces, self._use_windows = unknown, max_pieces, use_windows
         self.truncated = 0
 
     def cut(self, graph: Row) -> Row:
-        sentences = self._words(graph)
-        template = self._templates[len(sentences)]
+        sentences = self._words(graph) if "text" in graph else [self._atoms(graph)]
+        template = self._template(len(sentences))
         room = self._max_pieces - template.specials
         if self._use_windows:
             (sentence,) = sentences
             return lay_out([[window] for window in windows(sentence, room)], template)
         self.truncated += sum(len(sentence.ids) for sentence in sentences) > room
         return lay_out([truncate(sentences, room)], template)
+
+    def _atoms(self, graph: Row) -> Sentence:
+        ids = morgan.atom_ids(graph, self._tokenizer.token_to_id, self._unknown)
+        return Sentence(ids, [(index, index + 1) for index in range(len(ids))])
 
     def _words(self, graph: Row) -> list[Sentence]:
         spans = list(zip(graph["component"], graph["char_start"], graph["char_stop"], strict=True))
@@ -51,15 +57,21 @@ def cut_pieces(job: Job, out: Path) -> dict[str, Any]:
     tokenizer = read_manifest(job.input("tokenizer"))
     max_pieces = min(job.settings["max_pieces"], tokenizer["max_pieces"])
     parsed = [read_manifest(folder)["counts"] for folder in job.inputs("shards")]
-    counts = {}
-    for split, read in read_manifest(job.input("rows"))["counts"].items():
+    rows = read_manifest(job.input("rows"))
+    is_text = rows["settings"]["domain"] == "text"
+    columns = ["text", "component", "char_start", "char_stop"] if is_text else morgan.COLUMNS
+    counts, total, unknown = {}, 0, 0
+    for split, read in rows["counts"].items():
         cutter = PieceCutter(
             job.input("tokenizer") / "encoder", tokenizer["unknown_id"], max_pieces, job.settings["windows"]
         )
         shards = [folder / f"{split}.arrow" for folder in job.inputs("shards")]
         with ShardWriter(out / f"{split}.arrow", PIECES, pad_id=tokenizer["pad_id"]) as writer:
-            for graph in stream_rows(shards, ["text", "component", "char_start", "char_stop"]):
-                writer.add(cutter.cut(graph))
+            for graph in stream_rows(shards, columns):
+                pieces = cutter.cut(graph)
+                writer.add(pieces)
+                total += len(pieces["piece_ids"])
+                unknown += pieces["piece_ids"].count(tokenizer["unknown_id"])
         if not writer.rows:
             raise PipelineError(
                 f"every row of the {split} split was rejected. The reasons are in rejected.csv in "
@@ -73,4 +85,14 @@ def cut_pieces(job: Job, out: Path) -> dict[str, Any]:
             "rejected": read["rejected"] + sum(shard[split]["rejected"] for shard in parsed),
             "truncated": cutter.truncated,
         }
-    return {"counts": counts, "max_pieces": max_pieces}
+    if unknown > total / 2:
+        raise PipelineError(
+            f"{unknown / total:.0%} of the pieces are unknown to the tokenizer in {job.input('tokenizer')}. "
+            "Choose an encoder that was made for this kind of data."
+        )
+    return {
+        "counts": counts,
+        "max_pieces": max_pieces,
+        "unknown_share": unknown / total,
+        "note": rows.get("note"),
+    }

@@ -35,8 +35,7 @@ def download(source: Source, data_dir: Path) -> None:
                 _extract(fetched, source.member, partial)
             else:
                 fetched.replace(partial)
-            if destination.suffix == ".parquet":
-                pq.read_metadata(partial)  # A proxy's login page also comes with status 200.
+            _check_format(partial, destination.name)
     except (OSError, EOFError, ValueError, tarfile.TarError, pa.ArrowException) as error:
         what = f"the archive's {source.member}" if source.member else "that file"
         raise PipelineError(
@@ -44,6 +43,19 @@ def download(source: Source, data_dir: Path) -> None:
             f"Run the same command to try again. Or get {what} another way and save it as "
             f"{destination.absolute()}, or supply {data_dir.absolute()}/{source.by_hand}."
         ) from None
+
+
+def _check_format(file: Path, name: str) -> None:
+    """A proxy's login page also comes with status 200."""
+    if name.endswith(".parquet"):
+        pq.read_metadata(file)
+    elif name.endswith(".tar.gz"):
+        with tarfile.open(file, "r:gz") as tar:
+            tar.getmembers()
+    else:
+        with file.open("rb") as content:
+            if content.read(100).lstrip().lower().startswith((b"<!doctype", b"<html")):
+                raise ValueError("the answer is a web page")
 
 
 def _extract(archive: Path, member: str, destination: Path) -> None:

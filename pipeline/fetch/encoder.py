@@ -50,7 +50,7 @@ def provide_encoder(job: Job, out: Path) -> dict[str, Any]:
         or tokenizer.unk_token_id is None
     ):
         raise PipelineError(
-            f"the encoder {name!r} needs a tokenizer with a vocabulary, character offsets and an unknown token. "
+            f"the encoder {name!r} needs a tokenizer with a vocabulary, offsets and an unknown token. "
             "Save its tokenizer.json beside the weights."
         )
     model.save_pretrained(out / "encoder")

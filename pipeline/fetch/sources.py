@@ -16,16 +16,17 @@ class Source:
     patterns: tuple[str, ...]
     # What to put there by hand, for messages.
     by_hand: str
-    # Where a download is saved in the data folder.
-    saved_as: str
-    url: str
+    # Where a download is saved in the data folder, if there is one.
+    saved_as: str = ""
+    url: str = ""
     sha256: str | None = None
     # If the download is a tar archive: the end of the name of the member to keep.
     member: str | None = None
 
     def find(self, data_dir: Path) -> list[Path]:
         for pattern in self.patterns:
-            files = [file for file in sorted(data_dir.glob(pattern)) if _holds_data(file)]
+            files = [file for file in sorted(data_dir.glob(pattern)) if file.is_file()]
+            files = [file for file in files if not pattern.endswith("*") or _holds_data(file)]
             # A file beside its own gzipped copy counts once.
             files = [file for file in files if file.suffix != ".gz" or file.with_suffix("") not in files]
             if files:
@@ -36,7 +37,7 @@ class Source:
 def _holds_data(file: Path) -> bool:
     name = file.name.lower()
     documentation = name.startswith((".", "readme", "licen", "synthetic")) or name.endswith(".md")
-    return file.is_file() and not documentation and not name.endswith((".tar.gz", ".tgz", ".tar", ".zip"))
+    return not documentation and not name.endswith((".tar.gz", ".tgz", ".tar", ".zip"))
 
 
 def _hub(dataset: str, revision: str, path: str) -> str:
@@ -79,4 +80,30 @@ _CORPORA = {
         sha256="01ba60381110baf7f189dfd2b8374de371e8c9a340835793f190bdae9e90a34e",
         member="training-monolingual.tokenized.shuffled/news.en-00001-of-00100",
     ),
+    "zinc": Source(
+        ("zinc/**/*",),
+        "zinc/ (any .smi, .csv, .sdf or .xyz files)",
+        "zinc/zinc250k.csv",
+        "https://raw.githubusercontent.com/aspuru-guzik-group/chemical_vae/"
+        "a509dc613c4c9be54d448a34829bab25bcf09a79/models/zinc_properties/250k_rndm_zinc_drugs_clean_3.csv",
+    ),
+}
+
+# The three forms in which a data folder can hold SMP's official split.
+SMP_LMDBS = {
+    split: Source((f"atom3d/**/{folder}/data.mdb",), f"atom3d/smp/{folder}/data.mdb")
+    for split, folder in {"train": "train", "valid": "val", "test": "test"}.items()
+}
+SMP_ARCHIVE = {
+    "archive": Source(
+        ("atom3d/SMP-random.tar.gz",),
+        "atom3d/smp/{train,val,test}/data.mdb",
+        "atom3d/SMP-random.tar.gz",
+        "https://zenodo.org/record/4911142/files/SMP-random.tar.gz?download=1",
+    )
+}
+SMP_IDS = {
+    split: Source((file, f"{file}.gz"), file)
+    for split, name in {"train": "training", "valid": "validation", "test": "test"}.items()
+    for file in [f"atom3d/smp_splits/ids_{name}.txt"]
 }

@@ -38,7 +38,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def damaged(path: Path, cause: Exception) -> PipelineError:
     return PipelineError(
-        f"{path} is missing or damaged ({cause}). Delete {path.parent} and run the same command to rebuild it."
+        f"{path} is missing or damaged ({cause}). "
+        f"Delete {path.parent} and run the same command to rebuild it."
     )
 
 

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import ModuleType
 from typing import NoReturn
 
 from pipeline.errors import PipelineError
@@ -38,6 +39,13 @@ def main(work: Callable[[], None], name: str, log_file: str, threads: int = 1) -
     logging.shutdown()
     sys.stdout.flush()
     os._exit(status)  # Every output is closed, and unloading torch would take most of a second.
+
+
+def skip_optional_imports() -> None:
+    """For a process that builds one artifact: PyTorch Geometric's catalogue of data sets would import
+    transformers, which costs a job on cached vectors most of a second.
+    """
+    sys.modules.setdefault("torch_geometric.datasets", ModuleType("torch_geometric.datasets"))
 
 
 @contextmanager

@@ -22,7 +22,14 @@ STAGES = {
     "encoders": Stage("fetch.encoder:provide_encoder", 1, ("fetch/encoder.py",)),
     "rows": Stage("read.job:read_rows", 1, ("read", "tasks.py")),
     "shards": Stage("parse.job:parse_shard", 1, ("parse", "shard")),
-    "pieces": Stage("encode.pieces:cut_pieces", 1, ("encode/pieces.py", "encode/alignment.py")),
+    "pieces": Stage(
+        "encode.pieces:cut_pieces", 1, ("encode/pieces.py", "encode/alignment.py", "encode/morgan.py")
+    ),
+    "vocabularies": Stage(
+        "encode.vocabulary:build_vocabulary", 1, ("encode/vocabulary.py", "encode/morgan.py")
+    ),
+    "molbert": Stage("train.molbert:pretrain_molbert", 1, _TRAINING),
+    "baselines": Stage("score.baselines:fit_baseline", 1, ("score", "model/targets.py")),
     "encoded": Stage("encode.job:encode_task", 1, ("encode/job.py", "model/encoder.py")),
     "pretrained": Stage("train.pretrain:pretrain", 1, _TRAINING),
     "runs": Stage("train.finetune:finetune", 1, (*_TRAINING, "score", "cells.py")),

@@ -9,7 +9,7 @@ _LEVELS = 1 << 16
 def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
     if not training or rate == 0:
         return values
-    if values.device.type != "cpu" or torch.compiler.is_compiling():
+    if values.device.type != "cpu":
         return nn.functional.dropout(values, rate)
     dropped = min(round(rate * _LEVELS), _LEVELS - 1)
     words = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)

@@ -5,6 +5,8 @@ float32 under autocast. tests/oracle/plain_gvp.py has the same layer equation by
 parameter names.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
@@ -85,11 +87,18 @@ class GVPLayer(nn.Module):
         self.forward_in = GVP(node, hidden)
         self.forward_out = GVP(hidden, node, activate=False)
         self.forward_norm = nn.LayerNorm(width)
+        self._compiled_messages: Callable[..., tuple[Tensor, Tensor]] | None = None
+
+    def compile_messages(self) -> None:
+        """Fuses the passes over edge-sized tensors. They hold no dropout, so only rounding changes."""
+        self._compiled_messages = torch.compile(self._messages, dynamic=True)
 
     def forward(
         self, s: Tensor, v: Tensor, geometry: Geometry, graph: Batch, need_vectors: bool = True
     ) -> tuple[Tensor, Tensor | None]:
-        ds, dv = self._mean_message(*self.message_middle(*self._first_message(s, v, geometry, graph)), graph)
+        # Evaluation is short, and would need a compilation of its own.
+        messages = self._compiled_messages if self.training and self._compiled_messages else self._messages
+        ds, dv = messages(s, v, geometry, graph.edge_index, graph.degree)
         s = self.message_norm(s + self._drop(ds))
         v = normalise(v + self._drop_channels(dv))
 
@@ -99,9 +108,18 @@ class GVPLayer(nn.Module):
         ds, dv = self.forward_out(*hidden)
         return self.forward_norm(s + self._drop(ds)), normalise(v + self._drop_channels(dv))
 
-    def _first_message(self, s: Tensor, v: Tensor, geometry: Geometry, graph: Batch) -> tuple[Tensor, Tensor]:
+    def _messages(
+        self, s: Tensor, v: Tensor, geometry: Geometry, edges: Tensor, degree: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The mean of the messages that each node receives."""
+        hidden = self.message_middle(*self._first_message(s, v, geometry, edges))
+        return self._mean_message(hidden[0], hidden[1], edges[1], degree)
+
+    def _first_message(
+        self, s: Tensor, v: Tensor, geometry: Geometry, edges: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """W_m is linear in the source's and the target's scalars, so they are projected once a node."""
-        gvp, (source, target) = self.message_in, graph.edge_index
+        gvp, (source, target) = self.message_in, edges
         v_h = mix(
             gvp.w_h.weight,
             torch.cat([v.index_select(1, source), geometry.edge_vectors, v.index_select(1, target)]),
@@ -116,19 +134,19 @@ class GVPLayer(nn.Module):
         s_m += linear(s, w_target, gvp.w_m.bias).index_select(0, target)
         return gvp.finish(s_m, v_h)
 
-    def _mean_message(self, s: Tensor, v: Tensor, graph: Batch) -> tuple[Tensor, Tensor]:
+    def _mean_message(self, s: Tensor, v: Tensor, target: Tensor, degree: Tensor) -> tuple[Tensor, Tensor]:
         """The last GVP has no activation, so its W_m follows the mean, and folds into the gate's W_g."""
-        gvp, target = self.message_out, graph.edge_index[1]
+        gvp = self.message_out
         v_h = mix(gvp.w_h.weight, v)
         inputs = torch.cat([s, norms(v_h).to(s.dtype)], dim=1)
         logits = linear(inputs, gvp.w_g.weight @ gvp.w_m.weight, gvp.w_g(gvp.w_m.bias))
         vectors = gate(mix(gvp.w_v.weight, v_h), logits)
 
-        share = 1 / graph.degree.clamp(min=1).to(v.dtype)[:, None]
+        share = 1 / degree.clamp(min=1).to(v.dtype)[:, None]
         mean = v.new_zeros(len(share), inputs.shape[1]).index_add_(0, target, inputs.to(v.dtype)) * share
         total = v.new_zeros(len(v), len(share), v.shape[2]).index_add_(1, target, vectors)
         # A node without edges receives nothing, not even the bias.
-        return gvp.w_m(mean) * (graph.degree > 0)[:, None], total * share
+        return gvp.w_m(mean) * (degree > 0)[:, None], total * share
 
     def _drop(self, scalars: Tensor) -> Tensor:
         return dropout(scalars, self.dropout_rate, self.training)

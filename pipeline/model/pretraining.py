@@ -73,7 +73,7 @@ class PretrainingModel(nn.Module):
         return self.head(output.scalars, output.vectors, batch)
 
     def penalty(self) -> Tensor:
-        """λ‖W‖₂ over the new weight matrices. Pulling a pretrained encoder towards zero would only harm it."""
+        """λ‖W‖₂ over the new weight matrices. Pulling a pretrained encoder towards zero would harm it."""
         matrices = [
             weight
             for name, weight in self.named_parameters()

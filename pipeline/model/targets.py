@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.shard.store import Shards
+
 # The median absolute deviation of a normal distribution, in standard deviations.
 _NORMAL_MAD = 0.6745
 
@@ -34,6 +36,13 @@ class TargetScale:
 
     def unscaled(self, outputs: np.ndarray, counts: np.ndarray) -> np.ndarray:
         return outputs.astype(np.float64) * self.scale + self.offset + counts @ self.coefficients
+
+
+def node_counts(graphs: Shards) -> np.ndarray:
+    """[rows, node labels]: for molecules, how many atoms there are of each element."""
+    kinds = len(graphs.metadata["node_labels"])
+    labels = graphs.take("node_label", range(len(graphs)))
+    return np.stack([np.bincount(row, minlength=kinds) for row in labels])
 
 
 def count_regression(targets: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -17,17 +17,30 @@ def schedule(training: Training, *parts: str) -> dict[str, Any]:
     return training.model_dump(include=shared | {f"{part}_lr" for part in parts})
 
 
+def _most_rows(settings: dict[str, Any]) -> int:
+    """How many rows the read job with these settings should give."""
+    if settings["data"] not in TASKS:
+        return int(settings["train_rows"] + settings["valid_rows"])
+    return sum(
+        min(rows, settings["train_rows" if split == "train" else "eval_rows"] or rows)
+        for split, rows in TASKS[settings["data"]].published.items()
+    )
+
+
 class DomainPlan(ABC):
     """`data` names a task or the domain's pretraining corpus."""
 
     name: str
-    corpus: str
 
     def __init__(self, settings: Settings, folder: DataFolder) -> None:
         self.settings, self.folder = settings, folder
         self.own: DomainSettings = settings.domain(self.name)
-        self.options = settings.model_dump(include={"device", "loader_workers", "cache_gb"})
+        self.options = settings.model_dump(include={"device", "loader_workers", "cache_gb", "compile_after"})
         self._inputs: dict[str, Upstream] = {}
+
+    @property
+    @abstractmethod
+    def corpus(self) -> str: ...
 
     @abstractmethod
     def encoder(self) -> Artifact: ...
@@ -42,7 +55,7 @@ class DomainPlan(ABC):
         self, data: str, rows: Artifact, settings: dict[str, Any], upstream: Upstream
     ) -> list[Artifact]:
         """The parsing jobs. Their number comes from the settings, so that the graph needs no checkpoint."""
-        count = math.ceil(self._most_rows(data) / self.own.shard_rows)
+        count = math.ceil(_most_rows(rows.settings) / self.own.shard_rows)
         return [
             Artifact(
                 "shards",
@@ -52,15 +65,6 @@ class DomainPlan(ABC):
             )
             for index in range(count)
         ]
-
-    def _most_rows(self, data: str) -> int:
-        if data not in TASKS:
-            return self.own.pretrain.train_rows + self.own.pretrain.valid_rows
-        caps = {
-            split: self.own.train_rows if split == "train" else self.own.eval_rows
-            for split in TASKS[data].published
-        }
-        return sum(min(rows, caps[split] or rows) for split, rows in TASKS[data].published.items())
 
     def inputs(self, data: str) -> Upstream:
         """What a training job reads its examples from."""

@@ -30,20 +30,27 @@ class DataFolder:
         self._found: dict[Source, list[Path]] = {}
 
     def files(self, data: str) -> dict[str, list[Path]]:
-        return {role: self.locate(source) for role, source in sources(data).items()}
+        return self.locate_all(sources(data))
+
+    def locate_all(self, wanted: dict[str, Source]) -> dict[str, list[Path]]:
+        return {role: self.locate(source) for role, source in wanted.items()}
 
     def locate(self, source: Source) -> list[Path]:
         if source not in self._found:
             self._found[source] = source.find(self.path) or [self._to_download(source)]
-            if self.receives_downloads:
+            if self.receives_downloads and source.url:
                 self._managed.add(self.path / source.saved_as)
         return self._found[source]
 
     def _to_download(self, source: Source) -> Path:
+        if not source.url:
+            raise PipelineError(
+                f"{self.path}/{source.by_hand} is missing, though other files of its set are there. Add it."
+            )
         if not self.receives_downloads:
             raise PipelineError(
-                f"{self.path}/{source.by_hand} is missing. Put it there (plain or .gz), or leave out the tasks that "
-                f"need it. Nothing is downloaded into a data_dir other than {RAW_DATA}."
+                f"{self.path}/{source.by_hand} is missing. Put it there (plain or .gz), or leave out "
+                f"the tasks that need it. Nothing is downloaded into a data_dir other than {RAW_DATA}."
             )
         self.downloads[str(self.path / source.saved_as)] = source
         return self.path / source.saved_as

@@ -7,6 +7,7 @@ from pipeline.errors import PipelineError
 from pipeline.plan.artifact import Artifact
 from pipeline.plan.domain import DomainPlan
 from pipeline.plan.files import DataFolder
+from pipeline.plan.molecules import MoleculePlan
 from pipeline.plan.text import TextPlan
 from pipeline.settings.schema import Settings
 from pipeline.tasks import SCORE_TABLES, TASKS
@@ -31,7 +32,11 @@ class Plan:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.folder = DataFolder(settings)
-        self.domains: dict[str, DomainPlan] = {"text": TextPlan(settings, self.folder)}
+        self.text = TextPlan(settings, self.folder)
+        self.domains: dict[str, DomainPlan] = {
+            "text": self.text,
+            "molecule": MoleculePlan(settings, self.folder),
+        }
         self.runs = {task: self.domain_of(task).runs(task) for task in settings.tasks}
         everything = with_upstream(run for runs in self.runs.values() for run in runs)
         self.artifacts = {artifact.folder: artifact for artifact in everything}
@@ -47,7 +52,8 @@ class Plan:
         if not tasks:
             members = ", ".join(task.name for task in TASKS.values() if task.table == name)
             raise PipelineError(
-                f"setting tasks is {self.settings.tasks}, which leaves {name}.csv empty. Add one of: {members}."
+                f"setting tasks is {self.settings.tasks}, which leaves {name}.csv empty. "
+                f"Add one of: {members}."
             )
         pieces = {task: self.domain_of(task).inputs(task)["pieces"][0] for task in tasks}
         if name == "data":

@@ -11,6 +11,7 @@ from typing import Any
 
 from pipeline.errors import PipelineError
 from pipeline.jobs.manifest import MANIFEST, read_manifest
+from pipeline.jobs.process import usable_cpus
 from pipeline.jobs.stages import code_digest
 from pipeline.locations import RESULTS
 from pipeline.plan.artifact import Artifact, digest
@@ -41,6 +42,7 @@ class Rules:
         with _stop_on_error():
             self.plan = Plan(load_settings(config))
         self.settings = self.plan.settings
+        self.cpus = usable_cpus()
         self._checked: set[str] = set()
         self._outdated_stages: set[str] = set()
 
@@ -73,6 +75,16 @@ class Rules:
         artifacts = self.plan.artifacts.values()
         models = [each.manifest for each in artifacts if each.stage in ("parsers", "encoders")]
         return models + [str(file) for each in artifacts for file in self.raw_files(each)]
+
+    def text_sources(self, *names: str) -> Callable[[Any], dict[str, Any]]:
+        """The encoder, the parser, and the raw files of these tasks or corpora."""
+
+        def inputs(wildcards: Any) -> dict[str, Any]:
+            text = self.plan.text
+            files = [str(file) for name in names for file in self.raw_files(text.rows(name))]
+            return {"encoder": text.encoder().manifest, "parser": text.parser().manifest, "files": files}
+
+        return inputs
 
     def download_of(self, wildcards: Any) -> dict[str, Any]:
         return asdict(self.plan.folder.downloads[f"{self.plan.folder.path}/{wildcards.file}"])

@@ -34,8 +34,6 @@ def write_results(out: Path, task: Task, splits: dict[str, Predictions]) -> dict
         log.info("%s: %s", split, scores)
         if _is_constant(task, predictions):
             constant.append(split)
-    if task.report_split in constant:
-        log.warning("this run predicts the same for every row of %s", task.report_split)
     write_json(out / METRICS, {"metrics": metrics})
     return {"n_eval": {split: len(each.ids) for split, each in splits.items()}, "constant_on": constant}
 

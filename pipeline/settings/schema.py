@@ -1,9 +1,17 @@
 """Every setting, with its type, default and meaning. docs/settings.md is generated from this file."""
 
 from collections.abc import Collection
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, create_model
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    create_model,
+    model_validator,
+)
 
 from pipeline.cells import CELLS, PAPER_CELLS
 from pipeline.errors import suggest
@@ -144,6 +152,49 @@ class Text(DomainSettings):
     """A task without a validation file holds out a tenth of its training file, at most this many rows."""
 
 
+class MolBert(Training):
+    layers: Count = 6
+    """Transformer layers."""
+    width: Count = 300
+    """Hidden size, which is also the GVP network's."""
+    heads: Count = 6
+    """Attention heads. They must divide the width."""
+    train_rows: Count = 200000
+    """Corpus molecules to train on and to count the vocabulary from."""
+    valid_rows: Count = 30000
+    """Further corpus molecules to validate on."""
+    mask_share: Annotated[float, Field(gt=0, lt=1), NUMBER] = 0.15
+    """Share of the atoms to predict."""
+    min_count: Count = 3
+    """A radius-1 identifier seen fewer times is replaced by the atom's radius-0 identifier."""
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width {self.width} is no multiple of heads {self.heads}. Change one of them.")
+        return self
+
+
+class Molecules(DomainSettings):
+    encoder: Location = None
+    """A Mol-BERT folder to use instead of training one."""
+    molbert: MolBert = MolBert()
+    corpus: Literal["auto", "zinc", "qm9"] = "auto"
+    """What to pretrain on. `auto` is `zinc/` in the data folder, or QM9's training split with the sample."""
+    smp_source: Literal["auto", "qm9pack"] = "auto"
+    """`auto` prefers ATOM3D's files and downloads them into `data/raw`; `qm9pack` never uses them."""
+    per_target: bool = False
+    """Train one model for each target rather than one for all."""
+    radius: Rate = 4.5
+    """Atoms within this many Å share an edge."""
+    conformer_seed: Natural = 0
+    """Seed of the ETKDG conformers."""
+    conformer_seconds: Count = 30
+    """A molecule that has no conformer after this long is rejected."""
+    max_pieces: Annotated[int, Field(ge=8), NUMBER] = 128
+    """Longest encoder input. A molecule with more atoms is encoded in windows, and stays one graph."""
+
+
 _optional_fields: dict[str, Any] = {
     name: (Annotated[field.rebuild_annotation(), Field()], None)
     for name, field in Finetune.model_fields.items()
@@ -176,12 +227,15 @@ class Settings(Section):
     """Extra processes that assemble batches for a training job."""
     cache_gb: Amount = 20.0
     """Disk budget for frozen encoders' outputs; past it jobs encode live. 0 turns all such caching off."""
+    compile_after: Annotated[Natural | None, NULLABLE] = 20000
+    """A job that trains the network for this many steps or more uses `torch.compile`. Null means never."""
     max_rejected: Annotated[float, Field(ge=0, le=1), NUMBER] = 0.05
     """Reading stops if more than this share of a file's rows, and more than ten, are rejected."""
     text: Text = Text()
+    molecules: Molecules = Molecules()
 
     def domain(self, name: str) -> DomainSettings:
-        return self.text
+        return self.text if name == "text" else self.molecules
 
     def finetune(self, task: str) -> Finetune:
         """The fine-tuning settings of a task, with its overrides."""

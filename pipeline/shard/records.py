@@ -22,6 +22,17 @@ TEXT_ROW = pa.schema(
     ]
 )
 
+MOLECULE_ROW = pa.schema(
+    [
+        *_IDENTITY,
+        # A row has a SMILES, an SDF record, or elements and positions (perhaps with a SMILES).
+        ("smiles", pa.string()),
+        ("molblock", pa.string()),
+        ("elements", _INTS),  # [n] atomic numbers
+        ("positions", pa.list_(pa.float64())),  # [3n] in Å
+    ]
+)
+
 _GRAPH = [
     *_IDENTITY,
     ("nodes", _STRINGS),  # [n] words or element symbols
@@ -44,6 +55,17 @@ TEXT_GRAPH = pa.schema(
     ]
 )
 
+MOLECULE_GRAPH = pa.schema(
+    [
+        *_GRAPH,
+        ("smiles", pa.string()),
+        ("positions", pa.list_(pa.float32())),  # [3n] in Å, centred
+        ("morgan_0", pa.list_(pa.uint32())),  # [n] Morgan identifiers of radius 0
+        ("morgan_1", pa.list_(pa.uint32())),  # [n] and of radius 1
+        ("notes", _STRINGS),  # the fallbacks that this molecule took
+    ]
+)
+
 PIECES = pa.schema(
     [
         ("piece_ids", _INTS),  # [p] every window, each with its special tokens
@@ -56,4 +78,3 @@ PIECES = pa.schema(
 
 # What the source of an edge is to its target.
 TEXT_EDGE_TYPES = ("previous", "next", "self", "head", "dependent")
-ARC_BITS = 1 << TEXT_EDGE_TYPES.index("head") | 1 << TEXT_EDGE_TYPES.index("dependent")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -99,12 +98,11 @@ def _column(task: Task, split: str, metric: str) -> str | None:
 
 
 def _method_note(scores: pd.DataFrame) -> str:
-    tasks = [TASKS[name] for name in scores["task"].unique()]
-    listed = "; ".join(
-        f"{task.name}: {', '.join(task.metrics if task.table == task.name else task.metrics[:1])} on {task.report_split}"
-        for task in tasks
-    )
-    return f"Means over {scores['seed'].nunique()} seed(s). {listed}."
+    parts = []
+    for task in (TASKS[name] for name in scores["task"].unique()):
+        metrics = task.metrics if task.table == task.name else task.metrics[:1]
+        parts.append(f"{task.name}: {', '.join(metrics)} on {task.report_split}")
+    return f"Means over {scores['seed'].nunique()} seed(s). {'; '.join(parts)}."
 
 
 def _data_notes(rows: pd.DataFrame) -> list[str]:
@@ -116,7 +114,10 @@ def _loss_notes(pieces: dict[str, str]) -> list[str]:
     notes = []
     for name, folder in pieces.items():
         split = TASKS[name].report_split
-        counts: dict[str, Any] = read_manifest(Path(folder))["counts"][split]
+        manifest = read_manifest(Path(folder))
+        counts = manifest["counts"][split]
+        if manifest["note"]:
+            notes.append(f"{name}: {manifest['note']}.")
         if counts["rejected"]:
             notes.append(f"{name}: {counts['rejected']} row(s) of {split} were rejected and are not scored.")
         if counts["truncated"]:

@@ -65,12 +65,6 @@ class Examples:
         """[rows]: how many nodes the model sees."""
         return kept_sizes(self.pieces)
 
-    def node_counts(self) -> np.ndarray:
-        """[rows, node labels]: for molecules, how many atoms of each element."""
-        kinds = len(self.graphs.metadata["node_labels"])
-        labels = self.graphs.take("node_label", range(len(self)))
-        return np.stack([np.bincount(row, minlength=kinds) for row in labels])
-
     def batch(self, rows: Sequence[int]) -> Batch:
         masks = kept_nodes(self.pieces, rows)
         sizes = np.array([np.count_nonzero(mask) for mask in masks])

@@ -10,8 +10,9 @@ import numpy as np
 from pipeline.errors import PipelineError
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_manifest
+from pipeline.jobs.process import log
 from pipeline.model.storage import save_model
-from pipeline.model.targets import TargetScale
+from pipeline.model.targets import TargetScale, node_counts
 from pipeline.model.task import HeadShape, TaskModel
 from pipeline.score.metrics import score
 from pipeline.score.results import Predictions, write_results
@@ -34,7 +35,7 @@ class Split:
         if task.kind == "regression":
             columns = [TASKS[task.name].labels.index(target) for target in task.labels]
             self.truth = [row[columns] for row in stored]
-            self.counts = self.examples.node_counts() if task.extensive else np.zeros((len(stored), 0))
+            self.counts = node_counts(self.examples.graphs) if task.extensive else np.zeros((len(stored), 0))
         else:
             self.truth = [row.astype(np.int64) for row in stored]
 
@@ -82,6 +83,8 @@ def finetune(job: Job, out: Path) -> dict[str, Any]:
     results = write_results(
         out, task, {name: predict(model, scale, trainer, split) for name, split in scored.items()}
     )
+    if task.report_split in results["constant_on"]:
+        log.warning("this run predicts the same for every row of %s", task.report_split)
     frozen_encoder = None if "encoder_lr" in trainer.schedule else job.input("encoder")
     description = {"domain": task.domain, "task": task.name, "labels": task.labels, "head": asdict(shape)}
     save_model(out, backbone, model.head, frozen_encoder, description, scale)

@@ -47,6 +47,9 @@ class Trainer:
             )
         self.device: torch.device = self._accelerator.device
 
+    def total_steps(self, dataset: Dataset) -> int:
+        return int(self.schedule["epochs"] * math.ceil(len(dataset.lengths) / self.schedule["batch_size"]))
+
     def apply(
         self, function: Callable[[Batch], Any], dataset: Dataset, at_most: int | None = None
     ) -> Iterator[tuple[list[int], Any]]:
@@ -66,9 +69,9 @@ class Trainer:
         validate: Validation,
         out: Path,
     ) -> dict[str, Any]:
-        """Train `parts`, each at its rate, on the loss that `model(batch)` returns. Ends at the best epoch."""
+        """Train `parts`, each at its rate, on the loss `model(batch)`. Ends at the best epoch."""
         size, epochs = self.schedule["batch_size"], self.schedule["epochs"]
-        total = epochs * math.ceil(len(dataset.lengths) / size)
+        total = self.total_steps(dataset)
         model.to(self.device)
         optimizer = self._optimizer(parts)
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
@@ -96,7 +99,7 @@ class Trainer:
             score, metrics = validate()
             curve.record(epoch, step, "valid", metrics)
             score = -math.inf if math.isnan(score) else score
-            # On a tie the later epoch wins, so that a metric that has not yet moved keeps no barely trained model.
+            # On a tie the later epoch wins: a metric that has not moved must not keep the least training.
             if score >= best_score:
                 best_score, best_epoch = score, epoch
                 best_weights = (
@@ -134,7 +137,8 @@ def _finite_mean(losses: list[Tensor], epoch: int, step: int) -> float:
     for index, value in enumerate(values):
         if not math.isfinite(value):
             raise PipelineError(
-                f"the loss or its gradient is not finite at step {step - len(values) + index + 1} (epoch {epoch}). "
-                "Nothing was saved. Lower this job's learning rates (the settings that end in _lr)."
+                f"the loss or its gradient is not finite at step {step - len(values) + index + 1} "
+                f"(epoch {epoch}). Nothing was saved. "
+                "Lower this job's learning rates (the settings that end in _lr)."
             )
     return sum(values) / len(values)

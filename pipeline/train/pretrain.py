@@ -33,22 +33,15 @@ def pretrain(job: Job, out: Path) -> dict[str, Any]:
     def masked(examples: Examples) -> Dataset:
         return MaskedArcs(examples, settings["mask_arcs"]) if settings["mask_arcs"] else examples
 
-    history = []
-
     def validate() -> tuple[float, dict[str, float]]:
-        history.append(structure_metrics(model, trainer, masked(valid)))
-        return -history[-1]["loss"], history[-1]
+        metrics = structure_metrics(model, trainer, masked(valid))
+        return -metrics["loss"], metrics
 
     seed_stream(settings["seed"], "training")
     details = trainer.fit(model, trained_parts(backbone, head, trainer), masked(train), validate, out)
     frozen_encoder = None if "encoder_lr" in trainer.schedule else job.input("encoder")
     save_model(out, backbone, head, frozen_encoder, {"domain": metadata["domain"], "head": widths | labels})
-    return {
-        **details,
-        "width": shape.width,
-        "n_train": len(train),
-        "metrics": history[details["best_epoch"] - 1],
-    }
+    return {**details, "width": shape.width, "n_train": len(train)}
 
 
 def structure_metrics(model: PretrainingModel, trainer: Trainer, dataset: Dataset) -> dict[str, float]:

@@ -3,3 +3,4 @@
 rerun-triggers: [mtime, params]
 rerun-incomplete: true
 scheduler: greedy
+quiet: [reason, host]

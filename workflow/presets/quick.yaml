@@ -6,3 +6,9 @@ text:
   max_pieces: 128
   pretrain: {train_rows: 500, valid_rows: 100, epochs: 3, batch_size: 16}
   finetune: {epochs: 3, batch_size: 16, encoder_lr: 5.0e-4, head_only_epochs: 10, head_only_lr: 3.0e-2}
+molecules:
+  train_rows: 2000
+  eval_rows: 300
+  molbert: {layers: 2, width: 32, heads: 2, train_rows: 3000, valid_rows: 300, epochs: 3, encoder_lr: 3.0e-3}
+  pretrain: {train_rows: 1000, valid_rows: 200, epochs: 2, encoder_lr: 1.0e-3, network_lr: 3.0e-3, head_lr: 3.0e-3}
+  finetune: {epochs: 6, encoder_lr: 3.0e-3, network_lr: 3.0e-3, head_lr: 3.0e-3}

@@ -1,4 +1,4 @@
-"""The only rules that use the network. They run on the host that runs Snakemake."""
+# The only rules that use the network. They run on the host that runs Snakemake.
 
 
 rule download_data:
@@ -54,4 +54,3 @@ rule provide_encoder:
         "Providing the encoder {wildcards.artifact}"
     script:
         "../scripts/build.py"
-

@@ -1,4 +1,4 @@
-"""From raw files to what training reads: rows, graphs, word pieces and cached encoder outputs."""
+# From raw files to what training reads: rows, graphs, word pieces and cached encoder outputs.
 
 rows = plan.stage("rows", "read_rows")
 
@@ -71,4 +71,3 @@ rule encode_rows:
         "Encoding {wildcards.artifact}"
     script:
         "../scripts/build.py"
-

@@ -1,4 +1,4 @@
-"""The tables: the only results that other settings overwrite."""
+# The tables: the only results that other settings overwrite.
 
 
 rule write_table:

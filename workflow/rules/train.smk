@@ -1,4 +1,4 @@
-"""Pretraining, and one fine-tune for each task, cell and seed."""
+# Pretraining, and one fine-tune for each task, cell and seed.
 
 pretrained = plan.stage("pretrained", "pretrain_sae")
 
@@ -36,4 +36,3 @@ rule finetune_cell:
         "Fine-tuning {wildcards.artifact}"
     script:
         "../scripts/build.py"
-

@@ -1,0 +1,198 @@
+"""Molecules to graphs: all atoms in canonical order, edges within a radius, and bonds as arcs."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from rdkit import Chem, rdBase
+from rdkit.Chem import rdFingerprintGenerator, rdForceFieldHelpers
+
+from pipeline.elements import ELEMENTS
+from pipeline.parse.bonds import bonds_of, connectivity, with_bond_orders
+from pipeline.parse.conformers import canonical_form, embed, largest_fragment
+from pipeline.parse.order import canonical_order, distance_matrix, standard_pose
+from pipeline.read.lines import BadRow, Rejected, Row, Rows
+from pipeline.shard.records import MOLECULE_GRAPH
+
+BOND_TYPES = ("SINGLE", "DOUBLE", "TRIPLE", "AROMATIC", "OTHER")
+# Hydrogens included. A drug has about 50.
+MAX_ATOMS = 1000
+# No two nuclei of a real molecule are this close (Å): H2's bond is 0.74.
+_LEAST_DISTANCE = 0.4
+
+# A molecule with hydrogens in canonical order, its positions, and what was done out of the ordinary.
+_Prepared = tuple[Chem.Mol, np.ndarray | None, list[str | None]]
+
+
+class MoleculeParser:
+    """Without a radius it makes no conformers and no edges, which is all that Mol-BERT needs."""
+
+    schema = MOLECULE_GRAPH
+
+    def __init__(
+        self, radius: float | None = None, conformer_seed: int = 0, conformer_seconds: float = 0
+    ) -> None:
+        self._radius, self._seed, self._seconds = radius, conformer_seed, conformer_seconds
+        self._morgan = rdFingerprintGenerator.GetMorganGenerator(radius=1, includeRedundantEnvironments=True)
+        self.metadata: Row = {
+            "domain": "molecule",
+            "node_labels": ELEMENTS,
+            "arc_labels": BOND_TYPES,
+            "edge_types": [],
+            "radius": radius,
+        }
+
+    def parse(self, rows: Iterable[Row]) -> Rows:
+        for row in rows:
+            try:
+                with rdBase.BlockLogs():
+                    graph: Row | Rejected = self._graph(row, *self._prepare(row))
+            except BadRow as reason:
+                shown = f" ({row['smiles'][:80]})" if row.get("smiles") else ""
+                graph = Rejected(row["source"], f"{reason}{shown}")
+            except (ValueError, RuntimeError) as error:  # One molecule must never stop a run.
+                graph = Rejected(row["source"], f"RDKit failed: {' '.join(str(error).split())[:200]}")
+            yield graph
+
+    def _prepare(self, row: Row) -> _Prepared:
+        if row.get("elements"):
+            return _from_coordinates(
+                row["elements"], np.reshape(row["positions"], (-1, 3)), row.get("smiles")
+            )
+        if row.get("molblock"):
+            molecule = _checked(
+                Chem.MolFromMolBlock(row["molblock"], sanitize=False, removeHs=False), "SDF record"
+            )
+            if _has_geometry(molecule, row["molblock"]):
+                return _from_conformer(molecule)
+            return self._from_topology(Chem.MolFromMolBlock(row["molblock"]), ["flat_coordinates_replaced"])
+        _checked(Chem.MolFromSmiles(row["smiles"], sanitize=False), "SMILES")
+        return self._from_topology(Chem.MolFromSmiles(row["smiles"]), [])
+
+    def _from_topology(self, molecule: Chem.Mol, notes: list[str | None]) -> _Prepared:
+        if len(Chem.GetMolFrags(molecule)) > 1:
+            molecule, notes = largest_fragment(molecule), [*notes, "largest_fragment_kept"]
+        molecule = canonical_form(molecule)
+        _check_size(molecule.GetNumAtoms())
+        if self._radius is None:
+            return *_in_order(molecule, None), notes
+        notes = [*notes, embed(molecule, self._seed, self._seconds)]
+        return *_in_order(molecule, molecule.GetConformer().GetPositions()), notes
+
+    def _graph(
+        self, row: Row, molecule: Chem.Mol, positions: np.ndarray | None, notes: list[str | None]
+    ) -> Row:
+        elements = _elements(molecule)
+        output = rdFingerprintGenerator.AdditionalOutput()
+        output.AllocateAtomToBits()
+        self._morgan.GetSparseCountFingerprint(molecule, additionalOutput=output)
+        identifiers = output.GetAtomToBits()
+        bonds = [
+            (bond.GetBeginAtomIdx(), bond.GetEndAtomIdx(), bond.GetBondType().name)
+            for bond in molecule.GetBonds()
+        ]
+        arcs = sorted([*bonds, *((other, one, kind) for one, other, kind in bonds)])
+
+        target = source = np.zeros(0, dtype=np.intp)
+        coordinates = np.zeros(0)
+        if self._radius is not None and positions is not None:
+            target, source = np.nonzero(_separations(positions) <= self._radius)
+            coordinates = (positions - positions.mean(axis=0)).ravel()  # float32 is finest near the origin
+        return {
+            **{key: row[key] for key in ("id", "source", "label")},
+            "smiles": row.get("smiles") or Chem.MolToSmiles(Chem.RemoveHs(molecule, sanitize=False)),
+            "notes": [note for note in notes if note],
+            "nodes": [ELEMENTS[element] for element in elements],
+            "component": [0] * len(elements),
+            "node_label": elements,
+            "positions": coordinates.tolist(),
+            "morgan_0": [each[0] for each in identifiers],
+            "morgan_1": [each[-1] for each in identifiers],
+            "edge_source": source.tolist(),
+            "edge_target": target.tolist(),
+            "edge_types": [0] * len(source),
+            "arc_node": [one for one, _, _ in arcs],
+            "arc_head": [other for _, other, _ in arcs],
+            "arc_label": [BOND_TYPES.index(kind if kind in BOND_TYPES else "OTHER") for _, _, kind in arcs],
+        }
+
+
+def _elements(molecule: Chem.Mol) -> list[int]:
+    return [molecule.GetAtomWithIdx(index).GetAtomicNum() for index in range(molecule.GetNumAtoms())]
+
+
+def _check_size(atoms: int) -> None:
+    if not 0 < atoms <= MAX_ATOMS:
+        raise BadRow(f"it has {atoms} atoms; the limits are 1 and {MAX_ATOMS}")
+
+
+def _checked(molecule: Chem.Mol | None, what: str) -> Chem.Mol:
+    if molecule is None:
+        raise BadRow(f"RDKit cannot read this {what}")
+    _check_size(molecule.GetNumAtoms())
+    if 0 in _elements(molecule):
+        raise BadRow("it has a wildcard atom")
+    try:
+        Chem.SanitizeMol(molecule)
+    except Chem.MolSanitizeException as error:
+        raise BadRow(f"invalid chemistry: {error}") from None
+    return molecule
+
+
+def _has_geometry(molecule: Chem.Mol, molblock: str) -> bool:
+    """A planar molecule may have z = 0 throughout; then only the header tells it from a drawing."""
+    positions = molecule.GetConformer().GetPositions()
+    return bool(
+        np.ptp(positions[:, 2]) > 1e-3
+        or ("3D" in molblock.split("\n")[1] and np.ptp(positions, axis=0).any())
+    )
+
+
+def _separations(positions: np.ndarray) -> np.ndarray:
+    """Distances, with an infinite diagonal."""
+    distances = distance_matrix(positions)
+    np.fill_diagonal(distances, np.inf)
+    if not distances.min() >= _LEAST_DISTANCE:
+        raise BadRow(f"two atoms are {distances.min():.2f} Å apart")
+    return distances
+
+
+def _in_order(molecule: Chem.Mol, positions: np.ndarray | None) -> tuple[Chem.Mol, np.ndarray | None]:
+    order = canonical_order(_elements(molecule), bonds_of(molecule), positions)
+    return Chem.RenumberAtoms(molecule, order), None if positions is None else positions[order]
+
+
+def _from_coordinates(elements: list[int], positions: np.ndarray, smiles: str | None) -> _Prepared:
+    _check_size(len(elements))
+    _separations(positions)
+    order = canonical_order(elements, connectivity(elements, positions), positions)
+    elements, positions = [elements[atom] for atom in order], positions[order]
+    molecule, fallback = with_bond_orders(elements, connectivity(elements, positions), positions, smiles)
+    return molecule, positions, [fallback]
+
+
+def _from_conformer(molecule: Chem.Mol) -> _Prepared:
+    molecule, positions = _in_order(molecule, molecule.GetConformer().GetPositions())
+    assert positions is not None
+    if Chem.AddHs(molecule).GetNumAtoms() == molecule.GetNumAtoms():
+        return molecule, positions, []
+
+    # Where RDKit puts a hydrogen depends on the pose, the stereo tags and the order of the bonds.
+    editable = Chem.RWMol(molecule)
+    Chem.RemoveStereochemistry(editable)
+    Chem.Kekulize(editable, clearAromaticFlags=True)
+    for one, other in sorted(map(sorted, bonds_of(editable))):
+        kind = editable.GetBondBetweenAtoms(one, other).GetBondType()
+        editable.RemoveBond(one, other)
+        editable.AddBond(one, other, kind)
+    Chem.SanitizeMol(editable)
+    editable.GetConformer().SetPositions(standard_pose(positions))
+    editable.GetConformer().Set3D(True)
+    complete = Chem.AddHs(editable, addCoords=True)
+    _check_size(complete.GetNumAtoms())
+    # RDKit places each hydrogen without regard to the others, at times almost on top of one.
+    if rdForceFieldHelpers.UFFHasAllMoleculeParams(complete):
+        field = rdForceFieldHelpers.UFFGetMoleculeForceField(complete, ignoreInterfragInteractions=False)
+        for given in range(len(positions)):
+            field.AddFixedPoint(given)
+        field.Minimize()
+    return *_in_order(complete, complete.GetConformer().GetPositions()), ["hydrogens_added"]

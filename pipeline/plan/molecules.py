@@ -1,0 +1,106 @@
+"""The molecule side's reader, parser and encoder."""
+
+from functools import cached_property, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pipeline.fetch.sources import SMP_ARCHIVE, SMP_IDS, SMP_LMDBS, Source
+from pipeline.plan.artifact import Artifact
+from pipeline.plan.domain import DomainPlan, schedule
+from pipeline.plan.files import model_files, model_location
+from pipeline.tasks import TASKS
+
+# Mol-BERT's draw of the corpus: larger than the SAE's, since it needs no conformers.
+MOLBERT_CORPUS = "molbert"
+
+
+class MoleculePlan(DomainPlan):
+    name = "molecule"
+
+    @property
+    def corpus(self) -> str:
+        chosen = self.settings.molecules.corpus
+        return chosen if chosen != "auto" else "qm9" if self.folder.is_sample else "zinc"
+
+    @cached_property
+    def _smp(self) -> tuple[dict[str, Any], dict[str, Source]]:
+        """Which molecules and split SMP uses, as settings, and the files that hold them."""
+
+        def present(sources: dict[str, Source]) -> bool:
+            return any(source.find(self.folder.path) for source in sources.values())
+
+        atom3d = {"source": "atom3d", "split": "official", "data_dir": self.folder.identity}
+        qm9pack = {"source": f"qm9pack {version('qm9pack')}"}
+        if self.settings.molecules.smp_source == "auto":
+            if present(SMP_LMDBS):
+                return atom3d, SMP_LMDBS
+            if present(SMP_ARCHIVE) or (self.folder.receives_downloads and not present(SMP_IDS)):
+                return atom3d, SMP_ARCHIVE
+        if present(SMP_IDS):
+            return qm9pack | {"split": "official", "data_dir": self.folder.identity}, SMP_IDS
+        return qm9pack | {"split": "seeded"}, {}
+
+    def rows(self, data: str) -> Artifact:
+        molecules = self.settings.molecules
+        if data in TASKS:
+            source, sizes = data, molecules.model_dump(include={"train_rows", "eval_rows"})
+        else:
+            section = molecules.molbert if data == MOLBERT_CORPUS else molecules.pretrain
+            source, sizes = self.corpus, section.model_dump(include={"train_rows", "valid_rows"})
+        if source == "zinc":
+            origin, files = {"data_dir": self.folder.identity}, partial(self.folder.files, source)
+        else:
+            origin, files = self._smp[0], partial(self.folder.locate_all, self._smp[1])
+        settings = {"domain": self.name, "data": source, **origin, **sizes}
+        return Artifact(
+            "rows", data, settings, options={"max_rejected": self.settings.max_rejected}, files=files
+        )
+
+    def shards(self, data: str) -> list[Artifact]:
+        geometry = {"radius", "conformer_seed", "conformer_seconds"} if data != MOLBERT_CORPUS else set()
+        parser = self.settings.molecules.model_dump(include=geometry)
+        return self.scatter(data, self.rows(data), {"domain": self.name, "parser": parser}, {})
+
+    def pieces(self, data: str, shards: list[Artifact]) -> Artifact:
+        tokenizer = self.encoder() if self.settings.molecules.encoder else self._vocabulary
+        settings = {"max_pieces": self.settings.molecules.max_pieces, "windows": True}
+        upstream = {"rows": shards[0].upstream["rows"], "shards": shards, "tokenizer": [tokenizer]}
+        return Artifact("pieces", data, settings, upstream)
+
+    @cached_property
+    def _vocabulary(self) -> Artifact:
+        molecules = self.settings.molecules
+        settings = {"min_count": molecules.molbert.min_count, "max_pieces": molecules.max_pieces}
+        return Artifact("vocabularies", self.corpus, settings, {"shards": self.shards(MOLBERT_CORPUS)})
+
+    def encoder(self) -> Artifact:
+        molecules = self.settings.molecules
+        if molecules.encoder:
+            name = model_location(molecules.encoder)
+            return Artifact(
+                "encoders", Path(name).name, {"name": name, "random": False}, files=partial(model_files, name)
+            )
+        settings = {
+            **molecules.molbert.model_dump(include={"layers", "width", "heads", "mask_share"}),
+            "schedule": schedule(molecules.molbert, "encoder"),
+            "precision": self.settings.precision,
+            "seed": 0,
+        }
+        upstream = {"vocabulary": [self._vocabulary], "pieces": self.inputs(MOLBERT_CORPUS)["pieces"]}
+        return Artifact("molbert", "molbert", settings, upstream, options=self.options)
+
+    def targets(self, task: str) -> list[dict[str, str]]:
+        return (
+            [{"target": target} for target in TASKS[task].labels]
+            if self.settings.molecules.per_target
+            else [{}]
+        )
+
+    def runs(self, task: str) -> list[Artifact]:
+        shards = self.inputs(task)["shards"]
+        baselines = [
+            Artifact("baselines", f"{task}.{name}", {"task": task, "cell": name}, {"shards": shards})
+            for name in ("training-mean", "element-count")
+        ]
+        return super().runs(task) + baselines

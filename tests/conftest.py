@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Tests run side by side, each on one core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("SAE_DATA_DIR"):
+        pytest.skip("set SAE_DATA_DIR to a folder of real data")
+    return Path(os.environ["SAE_DATA_DIR"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def spacy_pipeline():
+    from pipeline.fetch.parser import find_pipeline
+
+    return find_pipeline("en_core_web_sm")
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    from tests.support import make_encoder
+
+    return make_encoder(tmp_path_factory.mktemp("encoder") / "tiny")
+
+
+@pytest.fixture
+def workdir(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def small_text(tiny_encoder, spacy_pipeline):
+    """Settings for text runs of a fraction of a second."""
+    return {
+        "encoder": str(tiny_encoder),
+        "device": "cpu",
+        "text": {
+            "parser": str(spacy_pipeline),
+            "train_rows": 48,
+            "eval_rows": 20,
+            "pretrain": {"train_rows": 48, "valid_rows": 16, "epochs": 1, "node_width": 8, "arc_width": 8},
+            "finetune": {"epochs": 1, "head_only_epochs": 2},
+        },
+    }

@@ -1,0 +1,101 @@
+"""What several test files use: a tiny encoder, and ways to run the workflow."""
+
+import os
+import re
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import yaml
+
+from pipeline.jobs.build import build
+from pipeline.locations import PROJECT, SAMPLE_DATA
+from pipeline.plan.plan import Plan, with_upstream
+from pipeline.settings.load import load_settings, merge
+
+
+def make_encoder(folder):
+    """A random two-layer BERT that knows the sample's words but `Doe`, and spells all others out."""
+    import torch
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    text = " ".join(file.read_text(encoding="utf-8") for file in sorted(SAMPLE_DATA.rglob("*.t*")))
+    letters = "abcdefghijklmnopqrstuvwxyz0123456789"
+    words = sorted(
+        {*re.findall(r"[a-z]+", text.lower()), *letters, *".,?!'’\"<>/", "cannot", "gonna", "can"} - {"doe"}
+    )
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words, *(f"##{letter}" for letter in letters)]
+    BertTokenizer(vocab={token: index for index, token in enumerate(tokens)}).save_pretrained(folder)
+    torch.manual_seed(0)
+    shape = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+    BertModel(BertConfig(vocab_size=len(tokens), max_position_embeddings=128, **shape)).save_pretrained(
+        folder
+    )
+    return folder
+
+
+def plan_for(*layers):
+    config = {}
+    for layer in layers:
+        config = merge(config, layer)
+    return Plan(load_settings(config))
+
+
+def build_all(artifacts):
+    """Builds what is missing in this process and folder, as Snakemake would in its own."""
+    artifacts = list(artifacts)
+    for artifact in with_upstream(artifacts):
+        if not Path(artifact.manifest).exists():
+            build(artifact.job())
+    return [Path(artifact.folder) for artifact in artifacts]
+
+
+def snakemake(folder, config, *arguments, env=None):
+    """Runs the real workflow. Returns the exit status and all output."""
+    folder.mkdir(exist_ok=True)
+    settings = folder / "settings.yaml"
+    settings.write_text(yaml.safe_dump(config))
+    command = [sys.executable, "-m", "snakemake", *arguments, "--snakefile", PROJECT / "Snakefile"]
+    command += [
+        "--directory",
+        folder,
+        "--configfile",
+        settings,
+        *([] if "--cores" in arguments else ["--cores", "2"]),
+    ]
+    result = subprocess.run(
+        command, capture_output=True, text=True, env={**os.environ, **(env or {})}, check=False
+    )
+    return result.returncode, result.stdout + result.stderr
+
+
+def jobs_in(output):
+    """The number of jobs of each rule that Snakemake announced."""
+    found = re.search(r"^job +count\n-+ +-+\n(.*?)^total", output, flags=re.MULTILINE | re.DOTALL)
+    return {rule: int(count) for rule, count in map(str.split, found[1].splitlines())} if found else {}
+
+
+@contextmanager
+def serving(answer):
+    """A web server on this machine. `answer(path)` gives a status, a body and the length to announce."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body, length = answer(self.path)
+            self.send_response(status)
+            self.send_header("Content-Length", str(length))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -1,0 +1,31 @@
+# Benchmarks. Each takes every core, so that no other job disturbs it.
+
+
+rule benchmark_speed:
+    input:
+        unpack(plan.text_sources("qnli", "lm1b")),
+    output:
+        csv_file="results/benchmarks/speed.csv",
+        details_file="results/benchmarks/speed.json",
+    log:
+        "results/logs/benchmarks/speed.log",
+    threads: plan.cpus
+    params:
+        data_dir=str(plan.plan.folder.path),
+        device=plan.settings.device,
+    script:
+        "../scripts/benchmark.py"
+
+
+rule benchmark_scaling:
+    input:
+        unpack(plan.text_sources("lm1b")),
+    output:
+        csv_file="results/benchmarks/scaling.csv",
+    log:
+        "results/logs/benchmarks/scaling.log",
+    threads: plan.cpus
+    params:
+        data_dir=str(plan.plan.folder.path),
+    script:
+        "../scripts/benchmark.py"

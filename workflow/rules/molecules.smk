@@ -1,0 +1,56 @@
+# Mol-BERT, which has no public weights, and the baselines of the molecule tables.
+
+
+vocabularies = plan.stage("vocabularies", "build_vocabulary")
+
+
+rule build_vocabulary:
+    input:
+        vocabularies.input,
+    output:
+        vocabularies.output,
+    log:
+        vocabularies.log,
+    params:
+        **vocabularies.params,
+    message:
+        "Counting the vocabulary {wildcards.artifact}"
+    script:
+        "../scripts/build.py"
+
+
+molbert = plan.stage("molbert", "pretrain_molbert")
+
+
+rule pretrain_molbert:
+    input:
+        molbert.input,
+    output:
+        molbert.output,
+    log:
+        molbert.log,
+    threads: plan.settings.threads
+    params:
+        **molbert.params,
+    message:
+        "Pretraining {wildcards.artifact}"
+    script:
+        "../scripts/build.py"
+
+
+baselines = plan.stage("baselines", "fit_baseline")
+
+
+rule fit_baseline:
+    input:
+        baselines.input,
+    output:
+        baselines.output,
+    log:
+        baselines.log,
+    params:
+        **baselines.params,
+    message:
+        "Fitting {wildcards.artifact}"
+    script:
+        "../scripts/build.py"
