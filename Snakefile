@@ -8,7 +8,7 @@ from pipeline.plan.rules import TABLE_NAMES, Rules
 
 min_version("9.27")
 
-plan = Rules(config)
+plan = Rules(config, workflow.is_main_process)
 
 # `--cores 8` on 2 CPUs would start 8 threads. A cluster run has `--jobs`, and is left alone.
 if workflow.resource_settings.nodes is None and (workflow.resource_settings.cores or 0) > plan.cpus:

@@ -84,6 +84,27 @@ def test_the_geometry_wins_over_a_wrong_smiles(qm9):
     assert (right["notes"], wrong["notes"]) == ([], ["smiles_disagrees_with_geometry"])
 
 
+def test_bare_coordinates_are_checked():
+    ion = graph_of("[NH3+]Cc1ccccc1")
+    bare = {"elements": ion["node_label"], "positions": ion["positions"]}
+    in_bohr = {**bare, "positions": [1.8897 * x for x in ion["positions"]]}
+    heavy_only = {"elements": bare["elements"][:8], "positions": bare["positions"][:24]}
+    inferred, stretched, stripped = parse_molecules([bare, in_bohr, heavy_only])
+    assert_same(inferred, ion)
+    assert inferred["notes"] == ["charge_inferred"]
+    assert "in Å" in stretched.reason and "hydrogens seem to be missing" in stripped.reason
+
+
+@pytest.mark.parametrize(
+    ("smiles", "note"), [("CC(C)C", "flat_coordinates_replaced"), ("c1ccccc1", "hydrogens_added")]
+)
+def test_a_flat_record_that_claims_to_be_3d(smiles, note):
+    molecule = Chem.MolFromSmiles(smiles)
+    rdDepictor.Compute2DCoords(molecule)
+    (graph,) = parse_molecules([{"molblock": Chem.MolToMolBlock(molecule).replace("2D", "3D")}])
+    assert graph["notes"] == [note]
+
+
 def test_a_cages_bridgeheads_are_not_bonded():
     (cage,) = islice((record.row() for record in qm9pack_records() if record.names[0] == "COC1C2CC1(C)O2"), 1)
     (graph,) = parse_molecules([cage])

@@ -88,7 +88,7 @@ def test_smiles_lists_and_tables(tmp_path):
     [
         ("a.csv", "structure,y\nC,1\n", "no column 'smiles'"),
         ("a.csv", 'smiles\nC\n"CC\nN\n', r"a\.csv:3.*quote"),
-        ("a.xyz", "1\n\nC 0 0 0\nH 1 0 0\n", r"a\.xyz:4: expected a number of atoms"),
+        ("a.smi", "CCO\rCCN\r", "CR alone"),
         ("a.pdb", "", "no known molecule format"),
     ],
 )
@@ -97,17 +97,41 @@ def test_a_file_that_cannot_be_read_is_named(name, text, message, tmp_path):
         list(read_molecules(write(tmp_path / name, text)))
 
 
+@pytest.mark.parametrize("line", ["CC O,1", "CCé,1", 'CCN,"5" x'])
+def test_a_damaged_row_never_becomes_another_molecule(line, tmp_path):
+    bad, good = read_molecules(write(tmp_path / "a.csv", f"smiles,y\n{line}\nN,2\n"))
+    assert isinstance(bad, Rejected) and good["smiles"] == "N"
+
+
+def test_a_corpus_of_mostly_invalid_smiles_stops_the_run(workdir):
+    write(workdir / "data/zinc/a.smi", "".join(f"ZINC{n} CCO\n{'C' * n}\n" for n in range(1, 21)))
+    with pytest.raises(
+        PipelineError, match=r"(?s)20 of the 40 rows.*max_rejected.*a\.smi:\d+: RDKit cannot read"
+    ):
+        build_all(plan_for({"data_dir": "data"}).domains["molecule"].inputs("molbert")["pieces"])
+
+
+def test_copies_of_a_geometry_stay_on_one_side(workdir):
+    write(workdir / "data/zinc/a.xyz", "".join(f"1\nframe {n}\nNe 0 0 {n % 10}\n" for n in range(50)))
+    folder = read_job("zinc", data_dir="data", molecules={"pretrain": {"train_rows": 40, "valid_rows": 7}})
+    train, valid = (
+        {row["positions"][2] for row in stream_rows([folder / f"{split}.arrow"])} for split in smp.SPLITS[:2]
+    )
+    assert (len(train), len(valid), len(train | valid)) == (8, 2, 10)
+
+
 def test_xyz_frames_and_qm9s_extended_form(tmp_path):
     extended = "2\ngdb 7\t" + "\t".join(["1."] * 10 + ["-100.5"] * 4 + ["5."])
     extended += (
         "\nF\t0.\t0.\t2.5*^-6\t-0.4\nH\t0.\t0.\t0.92\t0.4\n4100.\nF\tF\nInChI=1S/FH/h1H\tInChI=1S/FH/h1H\n"
     )
-    frames = "1\n\n8 0 0 1\n1\n\nQq 0 0 0\n2\nends early\ncl 0 0 0\n"
-    qm9, plain, unknown, cut = read_molecules(write(tmp_path / "a.xyz", extended + frames))
+    frames = "2\nends early\ncl 0 0 0\n1\n\nQq 0 0 0\n1\n7\n8 0 0 1\n\n1\n\nC 0 0 0\nH 1 0 0\n"
+    qm9, cut, unknown, plain, long = read_molecules(write(tmp_path / "a.xyz", extended + frames))
     assert (qm9["id"], qm9["smiles"], qm9["elements"], qm9["positions"][2]) == ("gdb_7", "F", [9, 1], 2.5e-6)
     assert qm9["label"][15] == pytest.approx((-100.5 + 99.718730 + 0.500273) * 27.2114)
     assert (plain["elements"], plain["positions"], plain["label"]) == ([8], [0, 0, 1], [])
     assert "'Qq' is no element" in unknown.reason and "expected 2 lines" in cut.reason
+    assert "expected 1 lines" in long.reason
 
 
 def test_real_files(real_data):
@@ -193,7 +217,7 @@ def write_lmdb(folder, names, form=b"json"):
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_atom3ds_lmdbs_give_the_split(packed, workdir):
-    root = workdir / ("elsewhere" if packed else "data/atom3d/random/data")
+    root = workdir / ("elsewhere" if packed else "data/atom3d/smp/random/data")
     for folder, names in {"train": ["a", None, "b"], "val": ["c"], "test": ["d"]}.items():
         write_lmdb(root / folder, names)
     if packed:

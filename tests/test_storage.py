@@ -9,6 +9,7 @@ from pipeline.encode.cache import CachedVectors, create_cache
 from pipeline.errors import PipelineError
 from pipeline.jobs.atomic import atomic_folder
 from pipeline.jobs.manifest import read_manifest
+from pipeline.jobs.stages import STAGES, TABLE_SOURCE, source_files
 from pipeline.shard.store import Shards, ShardWriter, stream_rows
 from tests.support import build_all, plan_for
 
@@ -72,6 +73,16 @@ def test_a_cache_is_read_while_another_process_locks_it(tmp_path):
         with pytest.raises(OSError, match="lock"):
             h5py.File(tmp_path / "a.h5", locking=True)
         assert CachedVectors(tmp_path / "a.h5", "train").take([1, 0]).tolist() == [[4, 5], [0, 1], [2, 3]]
+
+
+def test_every_module_that_computes_is_in_a_code_digest():
+    watched = {
+        file
+        for names in [TABLE_SOURCE, *(stage.source for stage in STAGES.values())]
+        for file in source_files(names)
+    }
+    computing = source_files(("read", "parse", "shard", "encode", "model", "train", "score", "tables"))
+    assert {file for file in computing if file.name != "__init__.py"} <= watched
 
 
 def test_a_failed_write_leaves_the_old_folder(tmp_path):

@@ -18,6 +18,7 @@ def run(workdir):
             "settings": {"task": task, "cell": cell, "seed": seed},
             "n_train": 9,
             "seconds": 1.5,
+            "fingerprint": "",
             "data": data,
         }
         write_json(
@@ -50,7 +51,8 @@ def test_score_tables_average_seeds_and_keep_the_weakest_data(run, workdir):
     ]
     (workdir / "pieces").mkdir()
     write_json(
-        workdir / "pieces/manifest.json", {"note": None, "counts": {"dev": {"rejected": 2, "truncated": 3}}}
+        workdir / "pieces/manifest.json",
+        {"note": None, "fingerprint": "", "counts": {"dev": {"rejected": 2, "truncated": 3}}},
     )
     write_table("glue.csv", runs, {"stsb": "pieces"})
     assert (workdir / "glue.csv").read_text().splitlines() == [

@@ -17,7 +17,7 @@ from pipeline.locations import SAMPLE_DATA
 from pipeline.read.conll import read_conll
 from pipeline.read.corpus import read_sentences
 from pipeline.read.glue import read_glue
-from pipeline.read.lines import Rejected
+from pipeline.read.lines import Rejected, read_lines
 from pipeline.score.metrics import entities
 from pipeline.shard.store import stream_rows
 from pipeline.tasks import GLUE_FILES, TASKS
@@ -76,6 +76,11 @@ def test_full_only_at_the_published_sizes(real_data, workdir):
 
     assert grade("rte") == grade("conll") == "full"
     assert grade("rte", train_rows=2000) == grade("rte", eval_rows=276) == "subset"
+    for split, source in sources("wnli").items():
+        lines = [line for _, line in read_lines(*source.find(real_data))]
+        lines[1] += "?" * (split == "train")
+        write(workdir / f"data/glue/WNLI/{split}.tsv", "\n".join(lines))
+    assert read_manifest(read_job("wnli", preset="paper", data_dir="data"))["data"] == "subset"
 
 
 # The hub's label ids, which for WNLI are the reverse of RTE's and QNLI's.
@@ -190,6 +195,12 @@ def test_corpus_formats_agree(tmp_path):
         assert [row["text"] for row in read_sentences(file)] == [["One two ."], ["Three ."]]
 
 
+def test_a_corpus_is_every_visible_file_once(tmp_path):
+    for name in ("a.txt", "a.txt.gz", "more/b.gz", "README.md", ".cache/a.metadata"):
+        write(tmp_path / "lm1b" / name, "")
+    assert sources("lm1b")["corpus"].find(tmp_path) == [tmp_path / "lm1b/a.txt", tmp_path / "lm1b/more/b.gz"]
+
+
 def sst2_folder(folder, train, dev="good\t1\nbad\t0\n"):
     write(folder / "glue/SST-2/train.tsv", f"sentence\tlabel\n{train}")
     write(folder / "glue/SST-2/dev.tsv", f"sentence\tlabel\n{dev}")
@@ -233,7 +244,8 @@ def test_copies_of_the_sample_stay_marked(workdir):
     shutil.copytree(SAMPLE_DATA, workdir / "edited")
     for file in (workdir / "edited/glue/SST-2").iterdir():
         write(file, file.read_text() + "one more\t1\n")
-    shutil.copytree(SAMPLE_DATA / "glue", workdir / "unmarked/glue")
+    for file in (SAMPLE_DATA / "glue/SST-2").iterdir():
+        write(workdir / f"unmarked/glue/SST-2/{file.name}.gz", gzip.compress(file.read_bytes()))
     assert {read_manifest(read_job("sst2", data_dir=name))["data"] for name in ("edited", "unmarked")} == {
         "sample"
     }

@@ -48,7 +48,7 @@ def stored(folder):
 
 def test_the_default_target_writes_every_table(finished):
     tables = finished[0] / "results/tables"
-    assert {file.name for file in tables.iterdir()} == {
+    assert {file.name for file in tables.glob("[!.]*")} == {
         f"{a}.{b}" for a in ("glue", "runs", "data") for b in ("csv", "md", "tex")
     }
     glue, runs, data = (pd.read_csv(tables / f"{name}.csv") for name in ("glue", "runs", "data"))
@@ -91,9 +91,8 @@ def test_other_settings_and_back_lose_nothing(copy):
     assert before.items() < stored(folder).items()
 
 
-def test_a_table_is_not_trusted_without_snakemakes_records(copy):
+def test_a_table_follows_the_settings_though_its_runs_are_older(copy):
     folder, run = copy
-    shutil.rmtree(folder / ".snakemake")
     assert jobs_in(run(GLUE, cells=["none-fm-fm"])) == {"write_table": 1}
     assert len(pd.read_csv(folder / GLUE)) == 1
 
@@ -112,6 +111,30 @@ def test_changed_data_reruns_in_place_even_with_an_old_time_stamp(copy):
         "finetune_cell": 2,
         "write_table": 1,
     }
+
+
+def test_changed_data_is_seen_without_snakemakes_records(copy):
+    folder, run = copy
+    shutil.rmtree(folder / ".snakemake")
+    assert "Nothing to be done" in run(GLUE, "--dry-run")
+    dev = folder / "my data/glue/RTE/dev.tsv"
+    dev.write_text(dev.read_text().replace("pilot", "judge"))
+    os.utime(dev, (1e9, 1e9))
+    assert jobs_in(run(GLUE, "--dry-run"))["finetune_cell"] == 2
+
+
+def test_a_broken_file_is_never_current_and_mending_it_costs_nothing(copy):
+    folder, run = copy
+    dev, before = folder / "my data/glue/RTE/dev.tsv", stored(folder)
+    good = dev.read_text()
+    dev.write_text(good.replace("not_entailment", "no"))
+    os.utime(dev, (1e9, 1e9))
+    for _ in range(2):
+        assert "unknown label 'no'" in run(GLUE, expect=1)
+    assert jobs_in(run(GLUE, "--dry-run", max_rejected=0.9))["finetune_cell"] == 2
+    dev.write_text(good)
+    assert "Nothing to be done" in run(GLUE)
+    assert stored(folder) == before
 
 
 def test_results_of_other_code_are_kept_and_pointed_out(copy):

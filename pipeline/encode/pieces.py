@@ -13,6 +13,7 @@ from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_manifest
 from pipeline.jobs.process import log
 from pipeline.read.lines import Row
+from pipeline.read.rejections import recorded, refuse_if_mostly_bad
 from pipeline.shard.records import PIECES
 from pipeline.shard.store import ShardWriter, stream_rows
 
@@ -58,6 +59,13 @@ def cut_pieces(job: Job, out: Path) -> dict[str, Any]:
     max_pieces = min(job.settings["max_pieces"], tokenizer["max_pieces"])
     parsed = [read_manifest(folder)["counts"] for folder in job.inputs("shards")]
     rows = read_manifest(job.input("rows"))
+    # Only here do the parsing jobs' rejections come together.
+    name, usable = (
+        rows["settings"]["data"],
+        sum(count["kept"] for shard in parsed for count in shard.values()),
+    )
+    unparsed = [row for folder in job.inputs("shards") for row in recorded(folder)]
+    refuse_if_mostly_bad(name, usable, unparsed, job.options["max_rejected"])
     is_text = rows["settings"]["domain"] == "text"
     columns = ["text", "component", "char_start", "char_stop"] if is_text else morgan.COLUMNS
     counts, total, unknown = {}, 0, 0
@@ -73,10 +81,7 @@ def cut_pieces(job: Job, out: Path) -> dict[str, Any]:
                 total += len(pieces["piece_ids"])
                 unknown += pieces["piece_ids"].count(tokenizer["unknown_id"])
         if not writer.rows:
-            raise PipelineError(
-                f"every row of the {split} split was rejected. The reasons are in rejected.csv in "
-                f"{', '.join(job.upstream['shards'])}."
-            )
+            refuse_if_mostly_bad(f"the {split} split of {name}", 0, unparsed, job.options["max_rejected"])
         if cutter.truncated:
             log.warning("%d row(s) of %s are cut to %d pieces", cutter.truncated, split, max_pieces)
         counts[split] = {

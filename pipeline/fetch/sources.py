@@ -25,7 +25,7 @@ class Source:
 
     def find(self, data_dir: Path) -> list[Path]:
         for pattern in self.patterns:
-            files = [file for file in sorted(data_dir.glob(pattern)) if file.is_file()]
+            files = visible_files(data_dir, pattern)
             files = [file for file in files if not pattern.endswith("*") or _holds_data(file)]
             # A file beside its own gzipped copy counts once.
             files = [file for file in files if file.suffix != ".gz" or file.with_suffix("") not in files]
@@ -34,9 +34,17 @@ class Source:
         return []
 
 
+def visible_files(folder: Path, pattern: str) -> list[Path]:
+    """Leaves out what tools keep in hidden files and folders."""
+    files = (file for file in sorted(folder.glob(pattern)) if file.is_file())
+    return [
+        file for file in files if not any(part.startswith(".") for part in file.relative_to(folder).parts)
+    ]
+
+
 def _holds_data(file: Path) -> bool:
     name = file.name.lower()
-    documentation = name.startswith((".", "readme", "licen", "synthetic")) or name.endswith(".md")
+    documentation = name.startswith(("readme", "licen", "synthetic")) or name.endswith(".md")
     return not documentation and not name.endswith((".tar.gz", ".tgz", ".tar", ".zip"))
 
 
@@ -91,7 +99,7 @@ _CORPORA = {
 
 # The three forms in which a data folder can hold SMP's official split.
 SMP_LMDBS = {
-    split: Source((f"atom3d/**/{folder}/data.mdb",), f"atom3d/smp/{folder}/data.mdb")
+    split: Source((f"atom3d/smp/**/{folder}/data.mdb",), f"atom3d/smp/{folder}/data.mdb")
     for split, folder in {"train": "train", "valid": "val", "test": "test"}.items()
 }
 SMP_ARCHIVE = {

@@ -8,6 +8,8 @@ from typing import Any
 from pipeline.errors import PipelineError
 
 MANIFEST = "manifest.json"
+# A copy that is no output of a rule, and so outlives a failed rebuild.
+SPARE_MANIFEST = ".manifest.json"
 FORMAT_VERSION = 1
 # What a number rests on, weakest first.
 DATA_GRADES = ("sample", "subset", "full")
@@ -34,6 +36,11 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     return read_json(folder / MANIFEST)
+
+
+def table_record(csv_file: Path) -> Path:
+    """Where a table notes what it was made from."""
+    return csv_file.with_name(f".{csv_file.stem}.json")
 
 
 def damaged(path: Path, cause: Exception) -> PipelineError:

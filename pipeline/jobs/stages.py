@@ -16,12 +16,13 @@ class Stage:
     source: tuple[str, ...]
 
 
-_TRAINING = ("model", "train")
+_INPUTS = ("encode/inputs.py", "encode/cache.py", "shard")
+_TRAINING = ("model", "train", *_INPUTS)
 STAGES = {
     "parsers": Stage("fetch.parser:provide_parser", 1, ("fetch/parser.py",)),
     "encoders": Stage("fetch.encoder:provide_encoder", 1, ("fetch/encoder.py",)),
-    "rows": Stage("read.job:read_rows", 1, ("read", "tasks.py")),
-    "shards": Stage("parse.job:parse_shard", 1, ("parse", "shard")),
+    "rows": Stage("read.job:read_rows", 1, ("read", "shard", "tasks.py", "elements.py")),
+    "shards": Stage("parse.job:parse_shard", 1, ("parse", "shard", "elements.py")),
     "pieces": Stage(
         "encode.pieces:cut_pieces", 1, ("encode/pieces.py", "encode/alignment.py", "encode/morgan.py")
     ),
@@ -30,18 +31,22 @@ STAGES = {
     ),
     "molbert": Stage("train.molbert:pretrain_molbert", 1, _TRAINING),
     "baselines": Stage("score.baselines:fit_baseline", 1, ("score", "model/targets.py")),
-    "encoded": Stage("encode.job:encode_task", 1, ("encode/job.py", "model/encoder.py")),
+    "encoded": Stage("encode.job:encode_task", 1, ("encode/job.py", "model/encoder.py", *_INPUTS)),
     "pretrained": Stage("train.pretrain:pretrain", 1, _TRAINING),
-    "runs": Stage("train.finetune:finetune", 1, (*_TRAINING, "score", "cells.py")),
+    "runs": Stage("train.finetune:finetune", 1, (*_TRAINING, "score", "tasks.py")),
 }
+TABLE_SOURCE = ("tables", "tasks.py", "cells.py")
+
+
+def source_files(names: tuple[str, ...]) -> list[Path]:
+    paths = (Path(__file__).resolve().parent.parent / name for name in names)
+    return [file for path in paths for file in (sorted(path.glob("*.py")) if path.is_dir() else [path])]
 
 
 @cache
+def source_digest(names: tuple[str, ...]) -> str:
+    return hashlib.sha256(b"".join(file.read_bytes() for file in source_files(names))).hexdigest()[:16]
+
+
 def code_digest(stage: str) -> str:
-    package = Path(__file__).resolve().parent.parent
-    digest = hashlib.sha256()
-    for name in STAGES[stage].source:
-        path = package / name
-        for file in sorted(path.glob("*.py")) if path.is_dir() else [path]:
-            digest.update(file.read_bytes())
-    return digest.hexdigest()[:16]
+    return source_digest(STAGES[stage].source)

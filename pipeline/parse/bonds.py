@@ -37,17 +37,19 @@ def with_bond_orders(
     """Orders from the SMILES if it has these very bonds, else from valences. Also returns the fallback."""
     if smiles and (molecule := _from_template(elements, bonds, positions, smiles)):
         return molecule, None
-    molecule = skeleton(elements, bonds)
-    try:
-        rdDetermineBonds.DetermineBondOrders(
-            molecule, charge=0, embedChiral=False, maxIterations=_SEARCH_LIMIT
-        )
-        Chem.SanitizeMol(molecule)
-    except (ValueError, RuntimeError, IndexError):
+    for charge in (0, 1, -1, 2, -2):
         molecule = skeleton(elements, bonds)
-        Chem.FastFindRings(molecule)
-        return molecule, "bond_orders_unknown"
-    return molecule, "smiles_disagrees_with_geometry" if smiles else None
+        try:
+            rdDetermineBonds.DetermineBondOrders(
+                molecule, charge=charge, embedChiral=False, maxIterations=_SEARCH_LIMIT
+            )
+            Chem.SanitizeMol(molecule)
+        except (ValueError, RuntimeError, IndexError):
+            continue
+        return molecule, "smiles_disagrees_with_geometry" if smiles else "charge_inferred" if charge else None
+    molecule = skeleton(elements, bonds)
+    Chem.FastFindRings(molecule)
+    return molecule, "bond_orders_unknown"
 
 
 def bonds_of(molecule: Chem.Mol) -> Bonds:

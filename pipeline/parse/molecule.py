@@ -139,12 +139,13 @@ def _checked(molecule: Chem.Mol | None, what: str) -> Chem.Mol:
 
 
 def _has_geometry(molecule: Chem.Mol, molblock: str) -> bool:
-    """A planar molecule may have z = 0 throughout; then only the header tells it from a drawing."""
+    """Tells coordinates from a drawing. A molecule may be planar, but not around a branched sp3 carbon."""
     positions = molecule.GetConformer().GetPositions()
-    return bool(
-        np.ptp(positions[:, 2]) > 1e-3
-        or ("3D" in molblock.split("\n")[1] and np.ptp(positions, axis=0).any())
-    )
+    if np.linalg.matrix_rank(positions - positions.mean(axis=0), tol=1e-3) == 3:
+        return True
+    branched = molecule.HasSubstructMatch(Chem.MolFromSmarts("[CX4;D3,D4]"))
+    moving_axes = int(np.sum(np.ptp(positions, axis=0) > 1e-3))
+    return not branched and moving_axes >= (1 if "3D" in molblock.split("\n")[1] else 3)
 
 
 def _separations(positions: np.ndarray) -> np.ndarray:
@@ -166,7 +167,15 @@ def _from_coordinates(elements: list[int], positions: np.ndarray, smiles: str | 
     _separations(positions)
     order = canonical_order(elements, connectivity(elements, positions), positions)
     elements, positions = [elements[atom] for atom in order], positions[order]
-    molecule, fallback = with_bond_orders(elements, connectivity(elements, positions), positions, smiles)
+    bonds = connectivity(elements, positions)
+    bonded = {atom for bond in bonds for atom in bond}
+    if len(elements) > 1 and any(
+        element in (1, 6) for atom, element in enumerate(elements) if atom not in bonded
+    ):
+        raise BadRow("a hydrogen or carbon has no atom within bonding distance; are the coordinates in Å?")
+    molecule, fallback = with_bond_orders(elements, bonds, positions, smiles)
+    if fallback and 6 in elements and 1 not in elements:
+        raise BadRow("its hydrogens seem to be missing; add them, or give it as SDF or SMILES")
     return molecule, positions, [fallback]
 
 

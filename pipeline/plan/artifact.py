@@ -1,7 +1,5 @@
 """An artifact: a folder under `results/`, named by the settings that decide its content."""
 
-import hashlib
-import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,16 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pipeline.jobs.fingerprint import digest
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import MANIFEST
 from pipeline.jobs.stages import STAGES
 from pipeline.locations import RESULTS
 
 Upstream = dict[str, list["Artifact"]]
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +31,7 @@ class Artifact:
     @cached_property
     def key(self) -> str:
         upstream = {role: [each.key for each in artifacts] for role, artifacts in self.upstream.items()}
-        code = digest([self.stage, STAGES[self.stage].version, self.settings, upstream])
+        code = digest([self.stage, STAGES[self.stage].version, self.settings, upstream])[:10]
         return f"{re.sub(r'[^A-Za-z0-9_.-]+', '_', self.name).lstrip('.')}-{code}"
 
     @property

@@ -36,6 +36,7 @@ class DomainPlan(ABC):
         self.settings, self.folder = settings, folder
         self.own: DomainSettings = settings.domain(self.name)
         self.options = settings.model_dump(include={"device", "loader_workers", "cache_gb", "compile_after"})
+        self.tolerance = {"max_rejected": settings.max_rejected}
         self._inputs: dict[str, Upstream] = {}
 
     @property

@@ -1,15 +1,11 @@
-"""Find a run's raw files, and notice when they change."""
+"""Find a run's raw files and model folders."""
 
-import hashlib
 from pathlib import Path
 
 from pipeline.errors import PipelineError
-from pipeline.fetch.sources import Source, sources
+from pipeline.fetch.sources import Source, sources, visible_files
 from pipeline.locations import RAW_DATA, SAMPLE_DATA, portable
 from pipeline.settings.schema import Settings
-
-# A larger file is known by its size and this many bytes from each end, besides its time stamp.
-_DIGESTED_BYTES = 8 << 20
 
 
 class DataFolder:
@@ -24,9 +20,8 @@ class DataFolder:
             )
         # What stands for the folder in a hash.
         self.identity = "<sample>" if self.is_sample else str(self.path)
-        # The missing files that targets have asked for, and the places that downloads go to.
+        # The missing files that targets have asked for.
         self.downloads: dict[str, Source] = {}
-        self._managed: set[Path] = set()
         self._found: dict[Source, list[Path]] = {}
 
     def files(self, data: str) -> dict[str, list[Path]]:
@@ -38,8 +33,6 @@ class DataFolder:
     def locate(self, source: Source) -> list[Path]:
         if source not in self._found:
             self._found[source] = source.find(self.path) or [self._to_download(source)]
-            if self.receives_downloads and source.url:
-                self._managed.add(self.path / source.saved_as)
         return self._found[source]
 
     def _to_download(self, source: Source) -> Path:
@@ -50,27 +43,10 @@ class DataFolder:
         if not self.receives_downloads:
             raise PipelineError(
                 f"{self.path}/{source.by_hand} is missing. Put it there (plain or .gz), or leave out "
-                f"the tasks that need it. Nothing is downloaded into a data_dir other than {RAW_DATA}."
+                f"the tasks or cells that need it. Downloads go to {RAW_DATA} only."
             )
         self.downloads[str(self.path / source.saved_as)] = source
         return self.path / source.saved_as
-
-    def fingerprint(self, file: Path) -> str:
-        """Changes with the file's content, which Snakemake misses if a file is replaced by an older one.
-
-        A download has no content when its job is planned, so it is known by name and time stamp alone.
-        """
-        if file in self._managed:
-            return file.name
-        digest, size = hashlib.sha256(), file.stat().st_size
-        try:
-            with file.open("rb") as content:
-                digest.update(content.read(_DIGESTED_BYTES))
-                content.seek(max(content.tell(), size - _DIGESTED_BYTES))
-                digest.update(content.read())
-        except OSError as error:
-            raise PipelineError(f"cannot read {file}: {error.strerror}.") from None
-        return f"{file.name}:{size}:{digest.hexdigest()[:16]}"
 
 
 def model_location(name: str) -> str:
@@ -83,4 +59,4 @@ def model_files(name: str) -> dict[str, list[Path]]:
     folder = Path(name)
     if not folder.is_dir():
         return {}
-    return {"folder": [file for file in sorted(folder.iterdir()) if file.is_file() and file.name[0] != "."]}
+    return {"folder": visible_files(folder, "**/*")}

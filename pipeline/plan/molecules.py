@@ -53,9 +53,7 @@ class MoleculePlan(DomainPlan):
         else:
             origin, files = self._smp[0], partial(self.folder.locate_all, self._smp[1])
         settings = {"domain": self.name, "data": source, **origin, **sizes}
-        return Artifact(
-            "rows", data, settings, options={"max_rejected": self.settings.max_rejected}, files=files
-        )
+        return Artifact("rows", data, settings, options=self.tolerance, files=files)
 
     def shards(self, data: str) -> list[Artifact]:
         geometry = {"radius", "conformer_seed", "conformer_seconds"} if data != MOLBERT_CORPUS else set()
@@ -66,7 +64,7 @@ class MoleculePlan(DomainPlan):
         tokenizer = self.encoder() if self.settings.molecules.encoder else self._vocabulary
         settings = {"max_pieces": self.settings.molecules.max_pieces, "windows": True}
         upstream = {"rows": shards[0].upstream["rows"], "shards": shards, "tokenizer": [tokenizer]}
-        return Artifact("pieces", data, settings, upstream)
+        return Artifact("pieces", data, settings, upstream, options=self.tolerance)
 
     @cached_property
     def _vocabulary(self) -> Artifact:

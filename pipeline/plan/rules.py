@@ -9,20 +9,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from snakemake.io import ancient
+
 from pipeline.errors import PipelineError
-from pipeline.jobs.manifest import MANIFEST, read_manifest
+from pipeline.jobs.manifest import MANIFEST
 from pipeline.jobs.process import usable_cpus
-from pipeline.jobs.stages import code_digest
 from pipeline.locations import RESULTS
-from pipeline.plan.artifact import Artifact, digest
-from pipeline.plan.plan import Plan
+from pipeline.plan.artifact import Artifact
+from pipeline.plan.freshness import Freshness, restore_manifests
+from pipeline.plan.plan import Plan, TableInputs
 from pipeline.settings.load import load_settings
 from pipeline.tasks import SCORE_TABLES
 
 TABLE_NAMES = (*SCORE_TABLES, "runs", "data")
-# Snakemake remembers in .snakemake/ which runs a table was made from. If that folder is lost, as when results
-# are copied, this file is new, and the tables are written again rather than trusted.
-_MEMORY = Path(".snakemake/tables.stamp")
 
 _log = logging.getLogger("snakemake.logging")
 
@@ -38,13 +37,15 @@ def _stop_on_error() -> Iterator[None]:
 
 
 class Rules:
-    def __init__(self, config: Mapping[str, Any]) -> None:
+    def __init__(self, config: Mapping[str, Any], is_main_process: bool) -> None:
         with _stop_on_error():
             self.plan = Plan(load_settings(config))
         self.settings = self.plan.settings
         self.cpus = usable_cpus()
-        self._checked: set[str] = set()
-        self._outdated_stages: set[str] = set()
+        self._freshness = Freshness()
+        self._warned: set[str] = set()
+        if is_main_process:
+            restore_manifests(self.plan.artifacts.values())
 
     def stage(self, stage: str, rule: str) -> "StageRule":
         return StageRule(self, stage, rule)
@@ -52,23 +53,39 @@ class Rules:
     def tables(self, wildcards: Any) -> list[str]:
         return [f"{RESULTS}/tables/{name}.csv" for name in self.plan.tables()]
 
-    def table(self, wildcards: Any) -> dict[str, Any]:
+    def _table(self, wildcards: Any) -> TableInputs:
         with _stop_on_error():
-            runs, pieces = self.plan.table(wildcards.table)
+            return self.plan.table(wildcards.table)
+
+    def table(self, wildcards: Any) -> dict[str, Any]:
+        runs, pieces = self._table(wildcards)
         return {
             "runs": [run.folder for run in runs],
             "pieces": {name: each.folder for name, each in pieces.items()},
         }
 
     def table_inputs(self, wildcards: Any) -> list[str]:
-        if not _MEMORY.exists():
-            _MEMORY.parent.mkdir(exist_ok=True)
-            _MEMORY.write_text(os.urandom(8).hex())
-        table = self.table(wildcards)
-        return [
-            str(_MEMORY),
-            *(f"{folder}/{MANIFEST}" for folder in [*table["runs"], *table["pieces"].values()]),
+        runs, pieces = self._table(wildcards)
+        inputs = [*runs, *pieces.values()]
+        with _stop_on_error():
+            changed = self._freshness.table_changed(RESULTS / "tables" / f"{wildcards.table}.csv", inputs)
+        return [each.manifest for each in inputs] + ([self._freshness.stamp()] if changed else [])
+
+    def artifact_inputs(self, artifact: Artifact, rule: str) -> list[Any]:
+        """A raw file's time stamp does not count: its content does, through the stamp."""
+        inputs = [each.manifest for each in artifact.needs()] + [
+            ancient(str(file)) for file in self.raw_files(artifact)
         ]
+        with _stop_on_error():
+            if self._freshness.data_changed(artifact):
+                return [*inputs, self._freshness.stamp()]
+            if rule not in self._warned and self._freshness.code_changed(artifact):
+                self._warned.add(rule)
+                _log.warning(
+                    f"warning: reusing results that other code built, such as {artifact.folder}. "
+                    f"To rebuild them, add to this command: --forcerun {rule}"
+                )
+        return inputs
 
     def fetched(self, wildcards: Any) -> list[str]:
         """Every raw file and model that the settings need."""
@@ -101,21 +118,6 @@ class Rules:
         with _stop_on_error():
             return [file for files in artifact.files().values() for file in files]
 
-    def note_other_code(self, artifact: Artifact, rule: str) -> None:
-        """Snakemake does not see edits to imported modules, and changed code must never delete a result."""
-        if artifact.stage in self._outdated_stages or artifact.folder in self._checked:
-            return
-        self._checked.add(artifact.folder)
-        if os.path.exists(artifact.manifest):
-            with _stop_on_error():
-                built_by = read_manifest(Path(artifact.folder)).get("code")
-            if built_by != code_digest(artifact.stage):
-                self._outdated_stages.add(artifact.stage)
-                _log.warning(
-                    f"warning: reusing results that other code built, such as {artifact.folder}. "
-                    f"To rebuild them, add to this command: --forcerun {rule}"
-                )
-
 
 class StageRule:
     """The parts of the rule that builds one stage's artifacts."""
@@ -132,23 +134,8 @@ class StageRule:
                 raise PipelineError(f"these settings do not call for {folder}. Ask for a table instead.")
         return self._rules.plan.artifacts[folder]
 
-    def input(self, wildcards: Any) -> list[str]:
-        artifact = self._artifact(wildcards)
-        self._rules.note_other_code(artifact, self._rule)
-        return [each.manifest for each in artifact.needs()] + [
-            str(file) for file in self._rules.raw_files(artifact)
-        ]
+    def input(self, wildcards: Any) -> list[Any]:
+        return self._rules.artifact_inputs(self._artifact(wildcards), self._rule)
 
-    @property
-    def params(self) -> dict[str, Callable[..., Any]]:
-        return {"job": self._job, "raw_files": self._fingerprint}
-
-    def _job(self, wildcards: Any, input: Any) -> dict[str, Any]:
-        # Snakemake leaves a parameter that takes `input` out of its rerun trigger. That is wanted here:
-        # settings already choose the folder, and another device must not rebuild it.
+    def job(self, wildcards: Any) -> dict[str, Any]:
         return asdict(self._artifact(wildcards).job())
-
-    def _fingerprint(self, wildcards: Any) -> str:
-        files = self._rules.raw_files(self._artifact(wildcards))
-        with _stop_on_error():
-            return digest([self._rules.plan.folder.fingerprint(file) for file in files])

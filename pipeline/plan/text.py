@@ -34,7 +34,7 @@ class TextPlan(DomainPlan):
             "rows",
             data,
             {"domain": self.name, "data": data, "data_dir": self.folder.identity, **sizes},
-            options={"max_rejected": self.settings.max_rejected},
+            options=self.tolerance,
             files=partial(self.folder.files, data),
         )
 
@@ -45,4 +45,4 @@ class TextPlan(DomainPlan):
         needs_every_word = data == self.corpus or TASKS[data].kind == "tagging"
         settings = {"max_pieces": self.settings.text.max_pieces, "windows": needs_every_word}
         upstream = {"rows": shards[0].upstream["rows"], "shards": shards, "tokenizer": [self.encoder()]}
-        return Artifact("pieces", data, settings, upstream)
+        return Artifact("pieces", data, settings, upstream, options=self.tolerance)

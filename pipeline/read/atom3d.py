@@ -44,7 +44,10 @@ def lmdb_records(file: Path, name: str | None = None) -> Iterator[Record]:
 def _record(stored: bytes, source: str) -> Record:
     try:
         fields = json.loads(gzip.decompress(stored))
-        return Record(str(fields["id"]), source, (fields.get("smiles") or source,), partial(_smp_row, fields))
+        key = str(fields["id"])
+        if not isinstance(fields.get("smiles"), str):
+            fields["smiles"] = None
+        return Record(key, source, (fields["smiles"] or source,), partial(_smp_row, fields))
     except (OSError, EOFError, ValueError, KeyError, TypeError, zlib.error):
         return Record(source, source, (), partial(_smp_row, {}))
 
@@ -60,7 +63,8 @@ def atoms_of(fields: dict[str, Any]) -> Row:
 
 
 def _smp_row(fields: dict[str, Any]) -> Row:
-    atoms, labels, targets = atoms_of(fields), fields.get("labels") or [], len(TASKS["smp"].labels)
+    atoms, labels, targets = atoms_of(fields), fields.get("labels"), len(TASKS["smp"].labels)
+    labels = labels if isinstance(labels, list) else []
     if len(labels) != targets:
         raise BadRow(f"it has {len(labels)} labels where SMP has {targets}")
     return {

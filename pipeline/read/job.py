@@ -1,7 +1,8 @@
 """The read job: validate a data set's files, draw its splits and store them as rows."""
 
-import filecmp
 from functools import partial
+from glob import escape
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from pipeline.read.conll import read_conll
 from pipeline.read.corpus import read_sentences
 from pipeline.read.draw import hold_out, lowest
 from pipeline.read.glue import read_glue
-from pipeline.read.lines import Row, Rows
+from pipeline.read.lines import Row, Rows, read_lines
 from pipeline.read.molecules import read_molecules
 from pipeline.read.smp import read_qm9_corpus, read_smp
 from pipeline.read.splits import Masks, SplitWriter, corpus_masks
@@ -41,7 +42,11 @@ def read_rows(job: Job, out: Path) -> dict[str, Any]:
 
 
 def _content(row: Row) -> str:
-    return "\t".join(row["text"]) if "text" in row else row.get("smiles") or row["id"]
+    if "text" in row:
+        return "\t".join(row["text"])
+    if "molblock" in row:
+        return row["molblock"].split("\n", 3)[-1]  # without its title, program and comment
+    return row.get("smiles") or repr((row["elements"], row["positions"]))
 
 
 def _read_text_task(job: Job, splits: SplitWriter, task: Task) -> None:
@@ -78,15 +83,18 @@ def _is_complete(data: str, counts: dict[str, dict[str, int]]) -> bool:
     published = TASKS[data].published
     kept = {split: count["kept"] for split, count in counts.items()}
     train = sum(rows for split, rows in kept.items() if split == "train" or split not in published)
-    # A published training set may itself hold an unusable row, but an evaluation set must be scored whole.
-    train_is_whole = published["train"] in (train, train + counts["train"]["rejected"])
+    # A very large training set may itself hold a blank row or two. An evaluation set must be scored whole.
+    train_is_whole = 0 <= published["train"] - train <= min(counts["train"]["rejected"], train // 100_000)
     return train_is_whole and all(
         kept[split] == rows for split, rows in published.items() if split != "train"
     )
 
 
 def _is_sample(file: Path) -> bool:
-    """Whether a file lies in a folder marked as synthetic, or is a copy of one of the sample's files."""
-    if any((folder / SAMPLE_MARKER).exists() for folder in file.resolve().parents[:3]):
+    """Whether a file lies below a folder marked as synthetic, or is a copy of one of the sample's files."""
+    if any((folder / SAMPLE_MARKER).is_file() for folder in file.resolve().parents):
         return True
-    return any(filecmp.cmp(file, sample, shallow=False) for sample in SAMPLE_DATA.rglob(file.name))
+    samples = SAMPLE_DATA.rglob(escape(file.name.removesuffix(".gz")))
+    return any(
+        all(a == b for a, b in zip_longest(read_lines(file), read_lines(sample))) for sample in samples
+    )

@@ -38,6 +38,8 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
             for number, line in enumerate(file, start=1):
                 if number == 1 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                     raise PipelineError(f"{path} is UTF-16. Save it as UTF-8.")
+                if number == 1 and not line.endswith(b"\n") and b"\r" in line.strip():
+                    raise PipelineError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
                 encoding = "utf-8-sig" if number == 1 else "utf-8"
                 yield number, line.decode(encoding, "surrogateescape").rstrip("\r\n")
     except (OSError, EOFError, zlib.error) as error:

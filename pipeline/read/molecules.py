@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from pipeline.errors import PipelineError
@@ -43,30 +42,42 @@ def _smiles_list(path: Path, labels: Sequence[str]) -> _Records:
 
 
 def _smiles_row(smiles: str, labels: Sequence[str]) -> Row:
-    return {"smiles": clean_text(smiles, "the SMILES"), "label": [number(label) for label in labels]}
+    smiles = clean_text(smiles, "the SMILES")
+    if not smiles.isascii() or " " in smiles:  # RDKit would read only a part of it.
+        raise BadRow(f"the SMILES {smiles[:80]!r} holds a space or a character that is not ASCII")
+    return {"smiles": smiles, "label": [number(label) for label in labels]}
 
 
 def _table(path: Path, labels: Sequence[str]) -> _Records:
+    records = _csv_records(path)
+    header = [name.strip() for name in next(records, (0, None))[1] or []]
+    wanted = [next((name for name in header if name.lower() == "smiles"), "smiles"), *labels]
+    require_columns(path, wanted, header)
+
+    def row(fields: list[str] | None) -> Row:
+        if fields is None:
+            raise BadRow("it has text after a closing quote")
+        if len(fields) != len(header):
+            raise BadRow(f"it has {len(fields)} fields where {len(header)} are expected")
+        smiles, *values = (fields[header.index(name)] for name in wanted)
+        return _smiles_row(smiles, values)
+
+    return ((line, partial(row, fields)) for line, fields in records if fields != [])
+
+
+def _csv_records(path: Path) -> Iterator[tuple[int, list[str] | None]]:
+    """A quoted field may span lines, as ZINC250k's SMILES do. None stands for one badly quoted line."""
     reader = csv.reader((f"{text}\n" for _, text in read_lines(path)), strict=True)
-    line = 1
-    try:
-        header = [name.strip() for name in next(reader, [])]
-        wanted = [next((name for name in header if name.lower() == "smiles"), "smiles"), *labels]
-        require_columns(path, wanted, header)
-
-        def row(fields: list[str]) -> Row:
-            if len(fields) != len(header):
-                raise BadRow(f"it has {len(fields)} fields where {len(header)} are expected")
-            smiles, *values = (fields[header.index(name)] for name in wanted)
-            return _smiles_row(smiles, values)
-
+    while True:
         line = reader.line_num + 1
-        for fields in reader:  # A quoted field may span lines, as ZINC250k's SMILES do.
-            if fields:
-                yield line, partial(row, fields)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise PipelineError(f"{path}:{line}: {error}. Look for an unbalanced quote in this row.") from None
+        try:
+            yield line, next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if reader.line_num > line:  # It swallowed later rows, so they cannot be told apart.
+                raise PipelineError(f"{path}:{line}: {error}. Close the quote in this row.") from None
+            yield line, None
 
 
 def _sdf(path: Path, labels: Sequence[str]) -> _Records:
@@ -93,31 +104,33 @@ def _sdf(path: Path, labels: Sequence[str]) -> _Records:
 
 
 def _xyz(path: Path, labels: Sequence[str]) -> _Records:
-    """One or several frames: a count, a comment, and a line for each atom."""
-    lines = read_lines(path)
-    for line, text in lines:
-        if not text.strip():
-            continue
-        if not text.strip().isdecimal():
-            raise PipelineError(
-                f"{path}:{line}: expected a number of atoms and found {text[:40]!r}. "
-                "Check the count of the frame before it."
-            )
-        comment = next(lines, (0, ""))[1].split()
-        atoms = [fields.split() for _, fields in islice(lines, int(text))]
-        is_qm9 = comment[:1] == ["gdb"] and len(comment) == 2 + PROPERTIES
-        trailer = [fields.split() for _, fields in islice(lines, _QM9_TRAILER)] if is_qm9 else None
-        yield line, partial(_xyz_row, int(text), comment, atoms, trailer)
+    """One or several frames: a count, a comment, and a line for each atom. Any lone count opens a frame."""
+    frame: _Lines = []
+    for line, text in read_lines(path):
+        is_comment = len(frame) == 1
+        if frame and text.strip().isdecimal() and not is_comment:
+            yield frame[0][0], partial(_xyz_row, frame)
+            frame = []
+        if text.strip() or is_comment:
+            frame.append((line, text))
+    if frame:
+        yield frame[0][0], partial(_xyz_row, frame)
 
 
-def _xyz_row(count: int, comment: list[str], atoms: list[list[str]], trailer: list[list[str]] | None) -> Row:
-    if len(atoms) < count or any(len(fields) < 4 for fields in atoms):
+def _xyz_row(frame: _Lines) -> Row:
+    if len(frame) < 2 or not frame[0][1].strip().isdecimal():
+        raise BadRow("expected a number of atoms, and then a comment line")
+    count, (comment, *body) = int(frame[0][1]), (text.split() for _, text in frame[1:])
+    atoms, trailer = body[:count], body[count:]
+    is_qm9 = comment[:1] == ["gdb"] and len(comment) == 2 + PROPERTIES
+    surplus = len(trailer) > (_QM9_TRAILER if is_qm9 else 0)
+    if len(atoms) < count or surplus or any(len(fields) < 4 for fields in atoms):
         raise BadRow(f"expected {count} lines, each with an element and three coordinates")
     row = geometry([fields[0] for fields in atoms], [value for fields in atoms for value in fields[1:4]])
-    if trailer is None:
+    if not is_qm9:
         return row
-    smiles = trailer[1][0] if len(trailer) > 1 and trailer[1] else None
     targets = smp_targets([number(value) for value in comment[2:]], row["elements"])
+    smiles = trailer[1][0] if len(trailer) > 1 else None
     return {**row, "id": f"gdb_{comment[1]}", "smiles": smiles, "label": targets}
 
 

@@ -35,6 +35,11 @@ class Rejections:
             csv.writer(file).writerows(rows)
 
 
+def recorded(folder: Path) -> list[Rejected]:
+    with (folder / REJECTED).open(newline="", encoding="utf-8") as file:
+        return [Rejected(row["source"], row["reason"]) for row in csv.DictReader(file)]
+
+
 def refuse_if_mostly_bad(files: str, usable: int, rejected: list[Rejected], max_share: float) -> None:
     if not usable:
         raise PipelineError(

@@ -90,6 +90,11 @@ def _rows(smp: _Smp, chosen: dict[str, dict[str, str]], **fixed: Any) -> Iterato
 
 @contextmanager
 def _open(job: Job, out: Path) -> Iterator[_Smp]:
+    for paths in job.files.values():
+        if len(paths) > 1:
+            raise PipelineError(
+                f"SMP could be {' or '.join(paths)}. Move all but one out of the data folder."
+            )
     files = {role: Path(paths[0]) for role, paths in job.files.items()}
     if job.settings["source"] == "atom3d":
         with TemporaryDirectory(dir=out) as scratch:

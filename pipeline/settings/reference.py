@@ -16,9 +16,10 @@ Your settings are laid over the preset's, key by key; a list replaces the preset
 Give them in a YAML file with `--configfile`, or after the targets with `--config`:
 
 ```sh
-./run --cores 8 results/tables/glue.csv --config tasks=[sst2,rte] 'text={finetune: {epochs: 5}}'
+./run --cores 8 results/tables/glue.csv --config 'tasks=[sst2,rte]' 'text={finetune: {epochs: 5}}'
 ```
 
+A dotted name below stands for nested keys, as in this example; Snakemake refuses the dots themselves.
 A run remembers nothing of earlier ones, so repeat the settings each time.
 Relative paths start at the working directory (`--directory`).
 `overrides` takes the keys of `finetune` and wins over them, also where it comes from the preset.

@@ -230,7 +230,7 @@ class Settings(Section):
     compile_after: Annotated[Natural | None, NULLABLE] = 20000
     """A job that trains the network for this many steps or more uses `torch.compile`. Null means never."""
     max_rejected: Annotated[float, Field(ge=0, le=1), NUMBER] = 0.05
-    """Reading stops if more than this share of a file's rows, and more than ten, are rejected."""
+    """A run stops if more than this share of a file's rows, and more than ten, are rejected."""
     text: Text = Text()
     molecules: Molecules = Molecules()
 

@@ -7,6 +7,8 @@ from typing import Any
 import pandas as pd
 
 from pipeline.jobs.atomic import atomic_file
+from pipeline.jobs.manifest import read_manifest, table_record, write_json
+from pipeline.jobs.stages import TABLE_SOURCE, source_digest
 from pipeline.tables.gather import Table, data_table, runs_table, score_table
 
 _LATEX_ESCAPES = str.maketrans(
@@ -27,6 +29,9 @@ def write_table(csv_file: str, runs: Sequence[str], pieces: dict[str, str]) -> N
     for suffix, text in texts.items():
         with atomic_file(path.with_suffix(suffix)) as partial:
             partial.write_text(text, encoding="utf-8")
+    inputs = {folder: read_manifest(Path(folder))["fingerprint"] for folder in [*runs, *pieces.values()]}
+    with atomic_file(table_record(path)) as partial:
+        write_json(partial, {"code": source_digest(TABLE_SOURCE), "inputs": inputs})
 
 
 def _shown(value: Any) -> str:

@@ -30,7 +30,7 @@ rule provide_parser:
         parsers.log,
     localrule: True
     params:
-        **parsers.params,
+        job=parsers.job,
     message:
         "Providing the spaCy pipeline {wildcards.artifact}"
     script:
@@ -49,7 +49,7 @@ rule provide_encoder:
         encoders.log,
     localrule: True
     params:
-        **encoders.params,
+        job=encoders.job,
     message:
         "Providing the encoder {wildcards.artifact}"
     script:

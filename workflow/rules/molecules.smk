@@ -12,7 +12,7 @@ rule build_vocabulary:
     log:
         vocabularies.log,
     params:
-        **vocabularies.params,
+        job=vocabularies.job,
     message:
         "Counting the vocabulary {wildcards.artifact}"
     script:
@@ -31,7 +31,7 @@ rule pretrain_molbert:
         molbert.log,
     threads: plan.settings.threads
     params:
-        **molbert.params,
+        job=molbert.job,
     message:
         "Pretraining {wildcards.artifact}"
     script:
@@ -49,7 +49,7 @@ rule fit_baseline:
     log:
         baselines.log,
     params:
-        **baselines.params,
+        job=baselines.job,
     message:
         "Fitting {wildcards.artifact}"
     script:

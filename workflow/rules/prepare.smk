@@ -11,7 +11,7 @@ rule read_rows:
     log:
         rows.log,
     params:
-        **rows.params,
+        job=rows.job,
     message:
         "Reading {wildcards.artifact}"
     script:
@@ -29,7 +29,7 @@ rule parse_shard:
     log:
         shards.log,
     params:
-        **shards.params,
+        job=shards.job,
     message:
         "Parsing {wildcards.artifact}"
     script:
@@ -47,7 +47,7 @@ rule cut_pieces:
     log:
         pieces.log,
     params:
-        **pieces.params,
+        job=pieces.job,
     message:
         "Tokenising {wildcards.artifact}"
     script:
@@ -66,7 +66,7 @@ rule encode_rows:
         encoded.log,
     threads: plan.settings.threads
     params:
-        **encoded.params,
+        job=encoded.job,
     message:
         "Encoding {wildcards.artifact}"
     script:

@@ -12,7 +12,7 @@ rule pretrain_sae:
         pretrained.log,
     threads: plan.settings.threads
     params:
-        **pretrained.params,
+        job=pretrained.job,
     message:
         "Pretraining {wildcards.artifact}"
     script:
@@ -31,7 +31,7 @@ rule finetune_cell:
         runs.log,
     threads: plan.settings.threads
     params:
-        **runs.params,
+        job=runs.job,
     message:
         "Fine-tuning {wildcards.artifact}"
     script:

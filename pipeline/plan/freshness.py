@@ -1,0 +1,72 @@
+"""Which results no longer match the data or the code, judged from their manifests alone.
+
+Snakemake's own triggers would miss a file that is replaced by an older one, would rebuild everything when one
+is merely touched, and forget all when `.snakemake/` is left behind.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from pipeline.jobs.fingerprint import file_digest, fingerprint
+from pipeline.jobs.manifest import SPARE_MANIFEST, read_json, read_manifest, table_record
+from pipeline.jobs.stages import TABLE_SOURCE, code_digest, source_digest
+from pipeline.plan.artifact import Artifact
+
+_STAMP = Path(".snakemake/outdated.stamp")
+
+
+def restore_manifests(artifacts: Iterable[Artifact]) -> None:
+    """Snakemake deletes a manifest before a rebuild. If that failed, the old artifact is still whole."""
+    for artifact in artifacts:
+        spare = f"{artifact.folder}/{SPARE_MANIFEST}"
+        if not os.path.exists(artifact.manifest) and os.path.exists(spare):
+            shutil.copy2(spare, artifact.manifest)
+
+
+class Freshness:
+    def __init__(self) -> None:
+        self._fingerprints: dict[str, str | None] = {}
+        self._file_digest = cache(file_digest)
+        self._stamped = False
+
+    def fingerprint(self, artifact: Artifact) -> str | None:
+        """None while a file upstream is still to be downloaded."""
+        if artifact.folder not in self._fingerprints:
+            files = [file for files in artifact.files().values() for file in files]
+            upstream = [self.fingerprint(each) for each in artifact.needs()]
+            known = None not in upstream and all(file.exists() for file in files)
+            found = fingerprint(map(self._file_digest, files), filter(None, upstream)) if known else None
+            self._fingerprints[artifact.folder] = found
+        return self._fingerprints[artifact.folder]
+
+    def data_changed(self, artifact: Artifact) -> bool:
+        if not os.path.exists(artifact.manifest):
+            return False
+        return self.fingerprint(artifact) not in (None, read_manifest(Path(artifact.folder))["fingerprint"])
+
+    def code_changed(self, artifact: Artifact) -> bool:
+        if not os.path.exists(artifact.manifest):
+            return False
+        return read_manifest(Path(artifact.folder))["code"] != code_digest(artifact.stage)
+
+    def table_changed(self, csv_file: Path, inputs: list[Artifact]) -> bool:
+        """A table is cheap, so unlike an artifact it is also written again by new code."""
+        if not table_record(csv_file).exists():
+            return csv_file.exists()
+        record = read_json(table_record(csv_file))
+        return (
+            record["code"] != source_digest(TABLE_SOURCE)
+            or list(record["inputs"]) != [each.folder for each in inputs]
+            or any(self.fingerprint(each) not in (None, record["inputs"][each.folder]) for each in inputs)
+        )
+
+    def stamp(self) -> str:
+        """A file that is newer than every result. As an input, it makes Snakemake run a job again."""
+        if not self._stamped:
+            _STAMP.parent.mkdir(exist_ok=True)
+            _STAMP.write_text(os.urandom(8).hex())
+            self._stamped = True
+        return str(_STAMP)
