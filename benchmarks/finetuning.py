@@ -17,6 +17,7 @@ from pipeline.jobs.job import Job
 from pipeline.plan.artifact import Artifact
 from pipeline.shard.store import stream_rows
 from pipeline.tasks import TASKS
+from pipeline.train.device import choose_device, uses_bf16
 from tests.oracle.plain_gvp import PlainNetwork
 
 
@@ -54,6 +55,7 @@ class TransformersFinetune:
             train_sampling_strategy=sampling,
             seed=self._job.settings["seed"],
             use_cpu=self._job.options["device"] == "cpu",
+            bf16=uses_bf16(choose_device(self._job.options["device"]), self._job.settings["precision"]),
             eval_strategy="epoch",
             save_strategy="no",
             report_to="none",

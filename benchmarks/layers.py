@@ -29,12 +29,16 @@ def molecules() -> Batch:
     return molecule_batch(parse_molecules([record.row() for record in records]))
 
 
-def time_layers(graph: Batch, width: int, device: torch.device, repeats: int) -> list[float]:
+def time_layers(
+    graph: Batch, width: int, device: torch.device, repeats: int, compiled: bool = False
+) -> list[float]:
     """Seconds of the plain and the tuned network in training, with the geometry and the input's gradient."""
     torch.manual_seed(0)
     radial_range = 2 * width**0.5 if graph.pos is None else 4.5
     tuned = Network(NetworkShape(width, graph.edge_types.shape[1], 2, 2, 0.1), radial_range)
     networks = [PlainNetwork.like(tuned).to(device), tuned.to(device)]
+    if compiled:
+        tuned.compile_messages()
     graph, x = graph.to(device), torch.randn(graph.num_nodes, width, device=device, requires_grad=True)
 
     def step(network: torch.nn.Module) -> float:

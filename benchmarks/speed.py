@@ -45,7 +45,8 @@ def measure(csv_file: str, details_file: str, data_dir: str, encoder: str, parse
     log.log(PROGRESS, "timing the layers")
     cases["gvp_text_768"] = time_layers(sentences(), 768, chosen, repeats=7)
     cases["gvp_text_128"] = time_layers(sentences(), 128, chosen, repeats=21)
-    cases["gvp_molecule_300"] = time_layers(molecules(), 300, chosen, repeats=11)
+    cases["gvp_molecule_300"] = time_layers(molecules(), 300, chosen, repeats=15)
+    cases["gvp_molecule_300_compiled"] = time_layers(molecules(), 300, chosen, repeats=15, compiled=True)
 
     with TemporaryDirectory(dir=output.parent) as scratch, chdir(scratch):
         plan = plan_for(config)

@@ -35,7 +35,7 @@ def test_speed(workdir, small_text, monkeypatch):
 
     monkeypatch.setattr(Trainer, "fit", watched)
     monkeypatch.setattr(
-        speed, "time_layers", lambda graph, width, device, repeats: time_layers(graph, 8, device, 1)
+        speed, "time_layers", lambda graph, width, device, **options: time_layers(graph, 8, device, 1)
     )
     monkeypatch.setitem(speed.SIZES, "train_rows", 8)
     monkeypatch.setitem(speed.SIZES, "eval_rows", 8)
@@ -44,8 +44,8 @@ def test_speed(workdir, small_text, monkeypatch):
     table = pd.read_csv("speed.csv", index_col="case")
     assert list(table.columns) == ["baseline_s", "tuned_s", "ratio"]
     assert (
-        " ".join(table.index)
-        == "gvp_text_768 gvp_text_128 gvp_molecule_300 finetune finetune_length_grouped grid"
+        " ".join(table.index) == "gvp_text_768 gvp_text_128 gvp_molecule_300 gvp_molecule_300_compiled "
+        "finetune finetune_length_grouped grid"
     )
     assert json.loads((workdir / "speed.json").read_text())["data"] == "sample"
     naive, tuned = trained[-22::2], trained[-21::2]

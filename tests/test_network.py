@@ -134,9 +134,15 @@ def repeat_words(x):
     x[1], x[4] = x[0], x[0]
 
 
+def crowd_words(x):
+    x[1] = x[0] + 0.05 * x[1]
+    x += 100
+
+
 CASES = {
     "sentences": (lambda: sentences(7, 12, 3), 32, None),
     "repeated words": (lambda: sentences(7, 5), 32, repeat_words),
+    "close words far from the origin": (lambda: sentences(7, 5), 32, crowd_words),
     "one word": (lambda: sentences(1), 32, None),
     "more words than dimensions": (lambda: sentences(20, 4), 8, None),
     "a pair": (lambda: text_batch([text_graph([1, 1, 1, 3, 3], component=[0, 0, 0, 1, 1])]), 32, None),

@@ -1,5 +1,7 @@
 """Shards and caches: plain to open, versioned, and named when damaged."""
 
+import os
+
 import h5py
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,7 @@ from pipeline.errors import PipelineError
 from pipeline.jobs.atomic import atomic_folder
 from pipeline.jobs.manifest import read_manifest
 from pipeline.jobs.stages import STAGES, TABLE_SOURCE, source_files
+from pipeline.plan import freshness
 from pipeline.shard.store import Shards, ShardWriter, stream_rows
 from tests.support import build_all, plan_for
 
@@ -83,6 +86,18 @@ def test_every_module_that_computes_is_in_a_code_digest():
     }
     computing = source_files(("read", "parse", "shard", "encode", "model", "train", "score", "tables"))
     assert {file for file in computing if file.name != "__init__.py"} <= watched
+
+
+def test_a_large_file_is_read_once_until_it_changes(workdir, monkeypatch):
+    monkeypatch.setattr(freshness, "_LARGE_BYTES", 1)
+    file, reads = workdir / "data", []
+    monkeypatch.setattr(freshness, "file_digest", lambda path: reads.append(path) or path.read_text())
+    for content in ("one", "two"):
+        (workdir / "new").write_text(content)
+        os.utime(workdir / "new", (1e9, 1e9))
+        os.replace(workdir / "new", file)
+        assert [freshness._remembered_digest(file) for _ in range(2)] == [content] * 2
+    assert len(reads) == 2
 
 
 def test_a_failed_write_leaves_the_old_folder(tmp_path):

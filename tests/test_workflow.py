@@ -81,6 +81,10 @@ def test_a_new_seed_runs_only_its_own_jobs(copy):
     assert jobs_in(copy[1](GLUE, "--dry-run", seeds=[0, 1])) == {"finetune_cell": 2, "write_table": 1}
 
 
+def test_a_new_cache_reruns_no_finished_run(copy):
+    assert jobs_in(copy[1](GLUE, "--dry-run", "--forcerun", "encode_rows")) == {"encode_rows": 2}
+
+
 def test_other_settings_and_back_lose_nothing(copy):
     folder, run = copy
     before, table = stored(folder), (folder / GLUE).read_text()

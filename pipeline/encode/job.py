@@ -29,7 +29,12 @@ def encode_task(job: Job, out: Path) -> dict[str, Any]:
     sizes = {split: kept_sizes(shards) for split, shards in pieces.items()}
     needed = 4 * width * sum(int(nodes.sum()) for nodes in sizes.values())
     if not _reserve(job, out, needed):
-        log.info("%.2f GB would exceed cache_gb, so runs encode live", needed / 1e9)
+        if job.options["cache_gb"]:
+            log.warning(
+                "its %.2f GB would exceed cache_gb, so runs encode live. To cache it after all, raise "
+                "cache_gb or delete other vectors.h5 files, and add --forcerun encode_rows",
+                needed / 1e9,
+            )
         return {"cached": False, "bytes": needed}
 
     with pause_collector():

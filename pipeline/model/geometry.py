@@ -70,14 +70,17 @@ def span_coordinates(positions: Tensor, graph: Batch) -> Tensor:
     """
     if graph.longest_component >= positions.shape[1]:
         return positions
-    dense = to_dense(positions, graph)  # X: [components, n, D]
+    # Measured from the component's first word, an offset that all words share costs no precision.
+    first = torch.arange(len(positions), device=positions.device) - graph.slot % graph.longest_component
+    dense = to_dense(positions - positions.detach().index_select(0, first), graph)  # X: [components, n, D]
     with torch.no_grad():
-        # With X Xᵀ + εI = L Lᵀ, the rows of L⁻¹ X are the basis. ε admits padding and repeated words, and
-        # is far below float32's resolution. Unlike QR, Cholesky is batched and asynchronous on a GPU.
+        # With X Xᵀ + εI = L Lᵀ, the rows of L⁻¹ X are the basis. ε admits padding and repeated words.
+        # It blurs only directions shorter than a millionth of the sentence's extent.
+        # Unlike QR, Cholesky is batched and asynchronous on a GPU.
         exact = dense.double()
         gram = exact @ exact.mT
         diagonal = gram.diagonal(dim1=1, dim2=2)
-        diagonal += 1e-13 * diagonal.sum(1, keepdim=True) + 1e-30
+        diagonal += 1e-14 * diagonal.sum(1, keepdim=True) + 1e-30
         lower = torch.linalg.cholesky_ex(gram).L
         basis = torch.linalg.solve_triangular(lower, exact, upper=False).to(dense.dtype)
     return (dense @ basis.mT).flatten(0, 1).index_select(0, graph.slot)

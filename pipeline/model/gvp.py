@@ -6,10 +6,11 @@ parameter names.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import embedding_bag, linear
 from torch_geometric.data import Batch
 
 from pipeline.model.dropout import dropout
@@ -33,6 +34,20 @@ def norms(vectors: Tensor) -> Tensor:
 def gate(vectors: Tensor, logits: Tensor) -> Tensor:
     """σ(logits) ⊙ V, for logits [M, C]."""
     return vectors * logits.to(vectors.dtype).sigmoid().T[:, :, None]
+
+
+class SegmentSum(torch.autograd.Function):
+    """Sums consecutive runs of rows, of the given lengths. `owner` gives each row's run."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, owner: Tensor, lengths: Tensor) -> Tensor:
+        context.save_for_backward(owner)
+        every_row = torch.arange(len(rows), device=rows.device)
+        return embedding_bag(every_row, rows.detach().contiguous(), lengths.cumsum(0) - lengths, mode="sum")
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return gradient.index_select(0, *context.saved_tensors), None, None
 
 
 class GVP(nn.Module):
@@ -64,7 +79,7 @@ class GVP(nn.Module):
 
     def finish(self, s_m: Tensor, v_h: Tensor) -> tuple[Tensor, Tensor]:
         logits = self.w_g(s_m.sigmoid() if self.activate else s_m)
-        return s_m.relu() if self.activate else s_m, gate(mix(self.w_v.weight, v_h), logits)
+        return s_m.relu_() if self.activate else s_m, gate(mix(self.w_v.weight, v_h), logits)
 
 
 def normalise(vectors: Tensor) -> Tensor:
@@ -120,33 +135,34 @@ class GVPLayer(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """W_m is linear in the source's and the target's scalars, so they are projected once a node."""
         gvp, (source, target) = self.message_in, edges
-        v_h = mix(
-            gvp.w_h.weight,
-            torch.cat([v.index_select(1, source), geometry.edge_vectors, v.index_select(1, target)]),
-        )
+        by_node = v.transpose(0, 1).flatten(1)  # Whole rows are gathered and summed far faster than columns.
+        ends = [by_node.index_select(0, end).unflatten(1, (len(v), -1)).transpose(0, 1) for end in edges]
+        v_h = mix(gvp.w_h.weight, torch.cat([ends[0], geometry.edge_vectors, ends[1]]))
         w_source, w_edge, w_target, w_norm = gvp.w_m.weight.split(
             [self.width, geometry.edge_scalars.shape[1], self.width, len(v_h)], dim=1
         )
-        s_m = linear(
-            torch.cat([geometry.edge_scalars, norms(v_h)], dim=1), torch.cat([w_edge, w_norm], dim=1)
-        )
-        s_m += linear(s, w_source).index_select(0, source)
-        s_m += linear(s, w_target, gvp.w_m.bias).index_select(0, target)
+        projected = torch.cat([linear(s, w_source), linear(s, w_target, gvp.w_m.bias)])  # [2N, width]
+        s_m = embedding_bag(torch.stack([source, target + len(s)], dim=1), projected, mode="sum")
+        features = torch.cat([geometry.edge_scalars, norms(v_h)], dim=1)
+        s_m = s_m.addmm_(features.to(s_m.dtype), torch.cat([w_edge, w_norm], dim=1).T.to(s_m.dtype))
         return gvp.finish(s_m, v_h)
 
     def _mean_message(self, s: Tensor, v: Tensor, target: Tensor, degree: Tensor) -> tuple[Tensor, Tensor]:
         """The last GVP has no activation, so its W_m follows the mean, and folds into the gate's W_g."""
         gvp = self.message_out
         v_h = mix(gvp.w_h.weight, v)
-        inputs = torch.cat([s, norms(v_h).to(s.dtype)], dim=1)
-        logits = linear(inputs, gvp.w_g.weight @ gvp.w_m.weight, gvp.w_g(gvp.w_m.bias))
-        vectors = gate(mix(gvp.w_v.weight, v_h), logits)
+        lengths = norms(v_h)
+        g_scalars, g_norms = (gvp.w_g.weight @ gvp.w_m.weight).split([self.width, len(v_h)], dim=1)
+        logits = linear(s, g_scalars.contiguous()) + linear(lengths, g_norms, gvp.w_g(gvp.w_m.bias))
+        vectors = gate(mix(gvp.w_v.weight, v_h), logits).transpose(0, 1).flatten(1)
 
-        share = 1 / degree.clamp(min=1).to(v.dtype)[:, None]
-        mean = v.new_zeros(len(share), inputs.shape[1]).index_add_(0, target, inputs.to(v.dtype)) * share
-        total = v.new_zeros(len(v), len(share), v.shape[2]).index_add_(1, target, vectors)
+        def mean(rows: Tensor) -> Tensor:
+            """Edges are sorted by target, so each node's are one segment."""
+            return SegmentSum.apply(rows.to(v.dtype), target, degree) / degree.clamp(min=1)[:, None]
+
         # A node without edges receives nothing, not even the bias.
-        return gvp.w_m(mean) * (degree > 0)[:, None], total * share
+        ds = gvp.w_m(torch.cat([mean(s), mean(lengths)], dim=1)) * (degree > 0)[:, None]
+        return ds, mean(vectors).unflatten(1, (len(v), -1)).transpose(0, 1)
 
     def _drop(self, scalars: Tensor) -> Tensor:
         return dropout(scalars, self.dropout_rate, self.training)

@@ -45,6 +45,14 @@ class Network(nn.Module):
             GVPLayer(shape.width, channels, shape.edge_scalars, shape.dropout) for _ in range(shape.layers)
         )
 
+    def compile_messages(self) -> None:
+        """Compilation happens at the first training step, so never for a frozen network."""
+        # Without a C++ compiler or Triton, torch then warns and runs the layers as they are.
+        torch._dynamo.config.suppress_errors = True
+        for layer in self.modules():
+            if isinstance(layer, GVPLayer):
+                layer.compile_messages()
+
     def forward(self, x: Tensor, graph: Batch, need_vectors: bool = False) -> NetworkOutput:
         """Atoms lie at `graph.pos`. Words have no `pos`: they lie at their own vectors `x` [N, width]."""
         with torch.autocast(x.device.type, enabled=False):

@@ -10,12 +10,15 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from pipeline.jobs.fingerprint import file_digest, fingerprint
+from pipeline.jobs.atomic import atomic_file
+from pipeline.jobs.fingerprint import digest, file_digest, fingerprint
 from pipeline.jobs.manifest import SPARE_MANIFEST, read_json, read_manifest, table_record
 from pipeline.jobs.stages import TABLE_SOURCE, code_digest, source_digest
 from pipeline.plan.artifact import Artifact
 
 _STAMP = Path(".snakemake/outdated.stamp")
+_DIGESTS = Path(".snakemake/digests")
+_LARGE_BYTES = 16 << 20
 
 
 def restore_manifests(artifacts: Iterable[Artifact]) -> None:
@@ -26,10 +29,24 @@ def restore_manifests(artifacts: Iterable[Artifact]) -> None:
             shutil.copy2(spare, artifact.manifest)
 
 
+def _remembered_digest(file: Path) -> str:
+    """A large file is read again only if its inode has changed, which old time stamps cannot hide."""
+    status = file.stat()
+    if status.st_size < _LARGE_BYTES:
+        return file_digest(file)
+    note = _DIGESTS / digest(
+        [str(file), status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
+    )
+    if not note.exists():
+        with atomic_file(note) as partial:
+            partial.write_text(file_digest(file))
+    return note.read_text()
+
+
 class Freshness:
     def __init__(self) -> None:
         self._fingerprints: dict[str, str | None] = {}
-        self._file_digest = cache(file_digest)
+        self._file_digest = cache(_remembered_digest)
         self._stamped = False
 
     def fingerprint(self, artifact: Artifact) -> str | None:

@@ -72,10 +72,10 @@ class Rules:
         return [each.manifest for each in inputs] + ([self._freshness.stamp()] if changed else [])
 
     def artifact_inputs(self, artifact: Artifact, rule: str) -> list[Any]:
-        """A raw file's time stamp does not count: its content does, through the stamp."""
-        inputs = [each.manifest for each in artifact.needs()] + [
-            ancient(str(file)) for file in self.raw_files(artifact)
-        ]
+        """The time stamps of raw files and caches do not count. Their content does, through the stamp."""
+        caches = [each.manifest for artifacts in artifact.caches.values() for each in artifacts]
+        inputs: list[Any] = [each.manifest for each in artifact.needs() if each.manifest not in caches]
+        inputs += [ancient(str(file)) for file in [*caches, *self.raw_files(artifact)]]
         with _stop_on_error():
             if self._freshness.data_changed(artifact):
                 return [*inputs, self._freshness.stamp()]
@@ -93,12 +93,13 @@ class Rules:
         models = [each.manifest for each in artifacts if each.stage in ("parsers", "encoders")]
         return models + [str(file) for each in artifacts for file in self.raw_files(each)]
 
-    def text_sources(self, *names: str) -> Callable[[Any], dict[str, Any]]:
-        """The encoder, the parser, and the raw files of these tasks or corpora."""
+    def benchmark_inputs(self, *names: str) -> Callable[[Any], dict[str, Any]]:
+        """The encoder, the parser and these raw files. With the stamp, asking for a benchmark runs it."""
 
         def inputs(wildcards: Any) -> dict[str, Any]:
             text = self.plan.text
             files = [str(file) for name in names for file in self.raw_files(text.rows(name))]
+            files.append(self._freshness.stamp())
             return {"encoder": text.encoder().manifest, "parser": text.parser().manifest, "files": files}
 
         return inputs

@@ -29,12 +29,10 @@ def training_order(lengths: np.ndarray, size: int, by_length: bool, seed: int, e
     return [batches[index] for index in random.permutation(len(batches))]
 
 
-def evaluation_order(
-    lengths: np.ndarray, size: int, by_length: bool = True, at_most: int | None = None
-) -> list[list[int]]:
-    """All rows, or a fixed draw of them."""
+def evaluation_order(lengths: np.ndarray, size: int, at_most: int | None = None) -> list[list[int]]:
+    """All rows, or a fixed draw of them, by length."""
     rows = np.sort(np.random.default_rng(0).permutation(len(lengths))[:at_most])
-    return _cut(rows[np.argsort(lengths[rows], kind="stable")] if by_length else rows, size)
+    return _cut(rows[np.argsort(lengths[rows], kind="stable")], size)
 
 
 class _Batches(torch.utils.data.Dataset):

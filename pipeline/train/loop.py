@@ -54,8 +54,7 @@ class Trainer:
         self, function: Callable[[Batch], Any], dataset: Dataset, at_most: int | None = None
     ) -> Iterator[tuple[list[int], Any]]:
         """The rows of each batch and the function's value for it, without gradients."""
-        by_length = self.schedule["batching"] == "length"
-        order = evaluation_order(dataset.lengths, self.schedule["batch_size"], by_length, at_most)
+        order = evaluation_order(dataset.lengths, self.schedule["batch_size"], at_most)
         for rows, batch in zip(order, load_batches(dataset, order, self.device, self._workers), strict=True):
             with torch.no_grad(), self._accelerator.autocast():
                 value = function(batch)

@@ -9,7 +9,6 @@ from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_manifest
 from pipeline.model.backbone import Backbone
 from pipeline.model.encoder import Encoder
-from pipeline.model.gvp import GVPLayer
 from pipeline.model.network import Network, NetworkShape
 from pipeline.model.storage import load_network
 from pipeline.train.examples import Examples
@@ -42,17 +41,8 @@ def starting_backbone(job: Job, trainer: Trainer, examples: Examples) -> Backbon
             part.requires_grad_(False)
     threshold = job.options["compile_after"]
     if backbone.network and threshold is not None and trainer.total_steps(examples) >= threshold:
-        _compile(backbone.network)
+        backbone.network.compile_messages()
     return backbone.to(trainer.device).eval()
-
-
-def _compile(network: Network) -> None:
-    """Compilation happens at the first training step, so never for a frozen network."""
-    # Without a C++ compiler or Triton, torch then warns and runs the layers as they are.
-    torch._dynamo.config.suppress_errors = True
-    for layer in network.modules():
-        if isinstance(layer, GVPLayer):
-            layer.compile_messages()
 
 
 def trained_parts(backbone: Backbone, head: nn.Module, trainer: Trainer) -> list[tuple[nn.Module, float]]:

@@ -15,9 +15,11 @@ def norm(vectors, keepdim=False):
     return vectors.square().sum(-1, keepdim=keepdim).clamp(min=1e-8).sqrt()
 
 
-def unit(differences):
+def direction_and_length(differences):
+    """Both are zero between coincident points."""
     length = norm(differences, keepdim=True)
-    return torch.where(length > 1.0001e-4, differences / length, 0.0)
+    apart = length > 1.0001e-4
+    return differences * (apart / length), length * apart
 
 
 def over_channels(linear, vectors):
@@ -78,17 +80,17 @@ class PlainLayer(MessagePassing):
 def plain_features(positions, graph, radial_range):
     """Node vectors [N, 2, D], edge scalars [E, 32 + types] and edge vectors [E, 1, D]."""
     j, i = graph.edge_index
-    difference = positions[j] - positions[i]
-    distance = norm(difference, keepdim=True) * (unit(difference) != 0).any(-1, keepdim=True)
-    centres = torch.linspace(0, radial_range, 16, dtype=positions.dtype, device=positions.device)
+    direction, distance = direction_and_length(positions[j] - positions[i])
+    like = {"dtype": positions.dtype, "device": positions.device}
+    centres = radial_range * torch.linspace(0, 1, 16, **like)
     radial = torch.exp(-(((distance - centres) / (radial_range / 16)) ** 2).clamp(max=40))
-    angles = (j - i)[:, None] / 10000 ** (torch.arange(0, 16, 2).to(positions) / 16)
+    angles = (j - i)[:, None] / 10000 ** (torch.arange(0, 16, 2, **like) / 16)
     scalars = torch.cat([radial, angles.sin(), angles.cos(), graph.edge_types.to(positions.dtype)], dim=-1)
 
-    steps = unit(positions[1:] - positions[:-1]) * graph.has_next[:-1, None]
+    steps = direction_and_length(positions[1:] - positions[:-1])[0] * graph.has_next[:-1, None]
     none = torch.zeros_like(positions[:1])
     chain = torch.stack([torch.cat([steps, none]), torch.cat([none, steps])], dim=1)
-    return chain, scalars, unit(difference)[:, None]
+    return chain, scalars, direction[:, None]
 
 
 class PlainNetwork(nn.Module):
@@ -109,9 +111,7 @@ class PlainNetwork(nn.Module):
         return plain.train(tuned.training)
 
     def forward(self, x, graph, need_vectors=False):
-        v, edge_s, edge_v = plain_features(
-            x if graph.pos is None else graph.pos, graph, float(self.radial_range)
-        )
+        v, edge_s, edge_v = plain_features(x if graph.pos is None else graph.pos, graph, self.radial_range)
         if self.lift is not None:
             v = over_channels(self.lift, v)
         embedding = s = x

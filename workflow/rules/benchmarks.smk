@@ -3,7 +3,7 @@
 
 rule benchmark_speed:
     input:
-        unpack(plan.text_sources("qnli", "lm1b")),
+        unpack(plan.benchmark_inputs("qnli", "lm1b")),
     output:
         csv_file="results/benchmarks/speed.csv",
         details_file="results/benchmarks/speed.json",
@@ -19,7 +19,7 @@ rule benchmark_speed:
 
 rule benchmark_scaling:
     input:
-        unpack(plan.text_sources("lm1b")),
+        unpack(plan.benchmark_inputs("lm1b")),
     output:
         csv_file="results/benchmarks/scaling.csv",
     log:
