@@ -109,3 +109,8 @@ def test_imports_stay_light(module, absent):
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
         == "[]\n"
     )
+
+
+def test_the_same_settings_keep_their_folder():
+    """A change here orphans users' results. Make it only to raise a stage's version or change a preset."""
+    assert plan_for({"tasks": ["mrpc"]}).runs["mrpc"][0].key == "mrpc.all-sae-all.seed0-1a673f5438"

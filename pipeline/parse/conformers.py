@@ -43,7 +43,7 @@ def embed(molecule: Chem.Mol, seed: int, seconds: float) -> str | None:
     """Gives the molecule a conformer. Returns the fallback that it took, if any."""
     deadline = time.monotonic() + seconds
     parameters = rdDistGeom.ETKDGv3()
-    # RDKit multiplies the seed into a generator for which 0 is a fixed point.
+    # RDKit wants a positive seed that fits 32 signed bits.
     for name, value in {"randomSeed": seed % (2**31 - 2) + 1, "maxIterations": _ITERATIONS}.items():
         setattr(parameters, name, value)
     for fallback, changes in _ATTEMPTS:
