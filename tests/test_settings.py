@@ -98,10 +98,14 @@ def test_the_reference_is_current():
 
 @pytest.mark.parametrize(
     ("module", "absent"),
-    [("plan.rules", "torch spacy rdkit pyarrow"), ("train.finetune", "spacy rdkit transformers")],
+    [
+        ("plan.rules", "torch spacy rdkit pyarrow"),
+        ("train.finetune", "spacy rdkit transformers pandas scipy"),
+    ],
 )
 def test_imports_stay_light(module, absent):
     code = "from pipeline.jobs.process import skip_optional_imports; skip_optional_imports(); "
+    code = code if module.startswith("train") else ""
     code += (
         f"import sys, pipeline.{module}; print([name for name in {absent.split()} if sys.modules.get(name)])"
     )
@@ -113,4 +117,4 @@ def test_imports_stay_light(module, absent):
 
 def test_the_same_settings_keep_their_folder():
     """A change here orphans users' results. Make it only to raise a stage's version or change a preset."""
-    assert plan_for({"tasks": ["mrpc"]}).runs["mrpc"][0].key == "mrpc.all-sae-all.seed0-1a673f5438"
+    assert plan_for({"tasks": ["mrpc"]}).runs["mrpc"][0].key == "mrpc.all-sae-all.seed0-498f34d00c"

@@ -41,11 +41,26 @@ def main(work: Callable[[], None], name: str, log_file: str, threads: int = 1) -
     os._exit(status)  # Every output is closed, and unloading torch would take most of a second.
 
 
+class _NoPandas:
+    @staticmethod
+    def find_spec(name: str, *arguments: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def skip_optional_imports() -> None:
-    """For a process that builds one artifact: PyTorch Geometric's catalogue of data sets would import
-    transformers, which costs a job on cached vectors most of a second.
-    """
+    """For a process that builds one artifact. No stage uses these, and they would cost each job a second."""
+    import pyarrow
+
+    # PyTorch Geometric's catalogue of data sets would import transformers.
     sys.modules.setdefault("torch_geometric.datasets", ModuleType("torch_geometric.datasets"))
+    # pyarrow looks for pandas once, when it makes its first array, and remembers the answer.
+    sys.meta_path.insert(0, _NoPandas)
+    pyarrow.array([])
+    sys.meta_path.remove(_NoPandas)
+    # The other libraries take None to mean "not installed".
+    for name in ("pandas", "scipy"):
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
 
 
 @contextmanager

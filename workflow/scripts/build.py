@@ -2,7 +2,11 @@ from pipeline.jobs.build import build
 from pipeline.jobs.job import Job
 from pipeline.jobs.process import main, skip_optional_imports
 
-if __name__ == "__main__":  # A loader's spawned worker imports this file again.
+
+def work() -> None:
     skip_optional_imports()
-    job = Job(**snakemake.params.job)
-    main(lambda: build(job), job.folder, snakemake.log[0], snakemake.threads)
+    build(Job(**snakemake.params.job))
+
+
+if __name__ == "__main__":  # A loader's spawned worker imports this file again.
+    main(work, snakemake.params.job["folder"], snakemake.log[0], snakemake.threads)
