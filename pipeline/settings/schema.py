@@ -227,8 +227,8 @@ class Settings(Section):
     """Extra processes that assemble batches for a training job."""
     cache_gb: Amount = 20.0
     """Disk budget for frozen encoders' outputs; past it jobs encode live. 0 turns all such caching off."""
-    compile_after: Annotated[Natural | None, NULLABLE] = 20000
-    """A job that trains the network for this many steps or more uses `torch.compile`. Null means never."""
+    compile_after: Annotated[Natural | None, NULLABLE] = None
+    """Jobs of this many steps or more use `torch.compile`. Null is never: on a CPU it gains nothing."""
     max_rejected: Annotated[float, Field(ge=0, le=1), NUMBER] = 0.05
     """A run stops if more than this share of a file's rows, and more than ten, are rejected."""
     text: Text = Text()
