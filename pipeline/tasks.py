@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Domain = Literal["text", "molecule"]
-Kind = Literal["classification", "regression", "tagging"]
+Kind = Literal["classification", "regression", "tagging", "relation"]
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,10 @@ _SMP_EXTENSIVE = (
     *("r2_bohr2", "zpve_eV", "u0_eV", "u298_eV", "h298_eV", "g298_eV", "cv_cal_molK"),
     *("u0_atom_eV", "u298_atom_eV", "h298_atom_eV", "g298_atom_eV", "cv_atom_cal_molK"),
 )
+_RELATIONS = (
+    *("Cause-Effect", "Component-Whole", "Content-Container", "Entity-Destination", "Entity-Origin"),
+    *("Instrument-Agency", "Member-Collection", "Message-Topic", "Product-Producer"),
+)
 _BINARY = ("0", "1")
 _ENTAILMENT = ("entailment", "not_entailment")
 TASKS = {
@@ -117,6 +121,16 @@ TASKS = {
                 *_SMP_EXTENSIVE,
             ),
             extensive=("alpha_bohr3", *_SMP_EXTENSIVE),
+        ),
+        Task(
+            "semeval",
+            "text",
+            "relation",
+            "semeval",
+            ("macro_f1", "accuracy"),
+            {"train": 8000, "test": 2717},
+            report_split="test",
+            labels=(*(name + way for name in _RELATIONS for way in ("(e1,e2)", "(e2,e1)")), "Other"),
         ),
     )
 }

@@ -48,3 +48,24 @@ def small_text(tiny_encoder, spacy_pipeline):
             "finetune": {"epochs": 1, "head_only_epochs": 2},
         },
     }
+
+
+@pytest.fixture(scope="session")
+def small_relations(small_text, tmp_path_factory):
+    from pipeline.settings.load import merge
+    from tests.support import make_vectors, make_wordnet
+
+    folder = tmp_path_factory.mktemp("lexicon")
+    relations = {
+        "vectors": str(make_vectors(folder / "glove.txt")),
+        "wordnet": str(make_wordnet(folder / "wordnet")),
+        "variants": ["log-linear/dep+wordnet", "log-quadratic/dep+ner", "hidden/none"],
+        "cells": ["none-fm-none", "none-sae-all"],
+        "static": {"folds": 2, "epochs": 6, "vector_rates": [0.01, 0.05], "rates": [0.5], "dropout": 0},
+        "contextual": {"frozen_rate_factors": [0.01, 3]},
+        "finetune": {"epochs": 3, "head_only_epochs": 6, "head_lr": 0.1},
+    }
+    return merge(
+        small_text,
+        {"tasks": ["semeval"], "text": {"train_rows": None, "eval_rows": None}, "relations": relations},
+    )

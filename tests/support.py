@@ -37,6 +37,30 @@ def make_encoder(folder):
     return folder
 
 
+def make_vectors(file):
+    """A GloVe file with a random vector for each word of the relation sample."""
+    import numpy as np
+
+    words = sorted(
+        set(re.findall(r"[a-z]+", (SAMPLE_DATA / "semeval2010/TRAIN_FILE.TXT").read_text().lower()))
+    )
+    vectors = np.random.default_rng(0).normal(size=(len(words), 32)).round(3)
+    file.write_text(
+        "".join(f"{word} {' '.join(map(str, row))}\n" for word, row in zip(words, vectors, strict=True))
+    )
+    return file
+
+
+def make_wordnet(folder):
+    """Four nouns in WordNet's format. `pilot` has two senses."""
+    folder.mkdir(parents=True)
+    (folder / "data.noun").write_text("  1 a licence\n001 18 n 01 a\n002 06 n 01 b\n003 05 n 01 c\n")
+    entries = ["pilot n 2 1 @ 2 1 001 002", "box n 1 0 1 0 002", "glass n 1 0 1 0 002", "mouse n 1 0 1 0 003"]
+    (folder / "index.noun").write_text("  1 a licence\n" + "".join(f"{entry}  \n" for entry in entries))
+    (folder / "noun.exc").write_text("mice mouse\n")
+    return folder
+
+
 def plan_for(*layers):
     config = {}
     for layer in layers:

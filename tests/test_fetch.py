@@ -103,8 +103,10 @@ def test_the_workflow_downloads_only_what_data_raw_lacks(tmp_path, small_text):
 def test_fetch_computes_nothing(tmp_path):
     status, output = snakemake(tmp_path, {"preset": "paper"}, "fetch", "--dry-run")
     assert status == 0, output
-    # 19 files of GLUE, 3 of CoNLL, the two corpora and SMP
-    assert jobs_in(output) == {"download_data": 25, "provide_encoder": 1, "provide_parser": 1, "fetch": 1}
+    # 19 files of GLUE, 3 of CoNLL, 2 of SemEval, the two corpora and SMP
+    assert jobs_in(output) == {"download_data": 27, "fetch": 1} | {
+        f"provide_{model}": 1 for model in ("encoder", "parser", "vectors", "wordnet")
+    }
 
 
 def test_a_spacy_pipeline_comes_from_the_first_source_that_works(tmp_path, monkeypatch):

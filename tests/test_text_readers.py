@@ -254,6 +254,6 @@ def test_copies_of_the_sample_stay_marked(workdir):
 def test_the_sample_is_small_and_is_what_its_generator_writes(tmp_path):
     runpy.run_path(str(SAMPLE_DATA / "generate.py"))["main"](tmp_path)
     written = [file.relative_to(tmp_path) for file in tmp_path.rglob("*") if file.is_file()]
-    assert len(written) == 23
+    assert len(written) == 25
     assert all(filecmp.cmp(tmp_path / file, SAMPLE_DATA / file, shallow=False) for file in written)
     assert sum(file.stat().st_size for file in SAMPLE_DATA.rglob("*") if file.is_file()) < 500_000

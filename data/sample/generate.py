@@ -219,6 +219,37 @@ def corpus_line() -> str:
     return f"{sentence[:-1]} {sentence[-1]}"
 
 
+VESSELS = ["box", "bottle", "basket", "drawer"]
+# For each relation, the words of its first and second member, and a sentence with either of them first.
+RELATIONS = {
+    "Cause-Effect": (["storm", "fire", "virus"], ["damage", "delay", "fever"], "caused the", "came from the"),
+    "Component-Whole": (["handle", "wheel", "lid"], THINGS, "is part of the", "has a"),
+    "Content-Container": (THINGS, VESSELS, "was in the", "contained a"),
+    "Entity-Destination": (THINGS, PLACES, "was sent to the", "received the"),
+    "Entity-Origin": (THINGS, PLACES, "arrived from the", "is the source of the"),
+    "Instrument-Agency": (["hammer", "brush", "knife"], ROLES, "is used by the", "works with a"),
+    "Member-Collection": (ROLES, ["team", "crew", "union"], "joined the", "includes a"),
+    "Message-Topic": (["report", "lecture", "essay"], THINGS, "describes the", "is discussed in the"),
+    "Product-Producer": (THINGS, ROLES, "was made by the", "created the"),
+}
+
+
+def semeval(number: int) -> list[str]:
+    """The four lines of a record."""
+    name = rng.choice([*RELATIONS, "Other"])
+    firsts, seconds, *phrases = RELATIONS.get(name, (ROLES, PLACES, "walked past the", "lay behind the"))
+    turned = rng.randrange(2)
+    one, other = [rng.choice(firsts), rng.choice(seconds)][:: -1 if turned else 1]
+    end = rng.choice([f"on {rng.choice(DAYS)}", f"in {rng.choice(CITIES)}"])
+    label = name if name == "Other" else name + ("(e2,e1)" if turned else "(e1,e2)")
+    return [
+        f'{number}\t"The <e1>{one}</e1> {phrases[turned]} <e2>{other}</e2> {end}."',
+        label,
+        "Comment:",
+        "",
+    ]
+
+
 _MNLI_HEAD = "index promptID pairID genre sentence1_binary_parse sentence2_binary_parse"
 _MNLI_HEAD += " sentence1_parse sentence2_parse"
 _PAIR_HEAD = "index sentence1 sentence2 label"
@@ -274,6 +305,9 @@ def main(folder: Path) -> None:
             lines += [f"{word} X O {tag}" for word, tag in news()] + [""]
         write(folder / "conll2003" / f"eng.{split}", lines)
     write(folder / "lm1b" / "sentences.txt", [corpus_line() for _ in range(700)])
+    numbers = {"TRAIN_FILE": range(1, TRAIN_ROWS + 1), "TEST_FILE_FULL": range(8001, 8001 + DEV_ROWS)}
+    for name, ids in numbers.items():
+        write(folder / "semeval2010" / f"{name}.TXT", [line for number in ids for line in semeval(number)])
 
 
 if __name__ == "__main__":

@@ -32,6 +32,17 @@ def align(ids: Sequence[int], offsets: Sequence[Span], words: Sequence[Span], un
     return Sentence(pieces, ranges)
 
 
+def mark(sentence: Sentence, words: Span, marker: Sequence[int]) -> Sentence:
+    """Put the marker's pieces before and after a run of words. They belong to no word."""
+    first, last, size = sentence.ranges[words[0]][0], sentence.ranges[words[1] - 1][1], len(marker)
+    ids = [*sentence.ids[:first], *marker, *sentence.ids[first:last], *marker, *sentence.ids[last:]]
+    ranges = [
+        (start + size * ((start >= first) + (start >= last)), stop + size * ((stop > first) + (stop > last)))
+        for start, stop in sentence.ranges
+    ]
+    return Sentence(ids, ranges)
+
+
 @dataclass(frozen=True)
 class Template:
     """A tokenizer's special tokens and token types around one or two sentences."""

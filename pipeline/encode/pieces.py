@@ -7,7 +7,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from pipeline.encode import morgan
-from pipeline.encode.alignment import Sentence, Template, align, lay_out, truncate, windows
+from pipeline.encode.alignment import Sentence, Template, align, lay_out, mark, truncate, windows
 from pipeline.errors import PipelineError
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_manifest
@@ -17,16 +17,23 @@ from pipeline.read.rejections import recorded, refuse_if_mostly_bad
 from pipeline.shard.records import PIECES
 from pipeline.shard.store import ShardWriter, stream_rows
 
+# What stands around e1 and around e2, as in "Enriching Pre-trained Language Model with Entity Information
+# for Relation Classification".
+_MARKERS = ("$", "#")
+
 
 class PieceCutter:
     """Turns a graph record into a pieces record."""
 
-    def __init__(self, folder: Path, unknown: int, max_pieces: int, use_windows: bool) -> None:
+    def __init__(
+        self, folder: Path, unknown: int, max_pieces: int, use_windows: bool, markers: bool = False
+    ) -> None:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         self._template = cache(partial(Template.of, self._tokenizer))
         self._unknown, self._max_pieces, self._use_windows = unknown, max_pieces, use_windows
+        self._markers = _MARKERS if markers else ()
         self.truncated = 0
 
     def cut(self, graph: Row) -> Row:
@@ -50,6 +57,11 @@ class PieceCutter:
             encoding = self._tokenizer.encode(text, add_special_tokens=False)
             words = [(start, stop) for component, start, stop in spans if component == index]
             sentences.append(align(encoding.ids, encoding.offsets, words, self._unknown))
+        for entity, marker in enumerate(self._markers):
+            span = graph["mention_start"][entity], graph["mention_stop"][entity]
+            sentences[0] = mark(
+                sentences[0], span, self._tokenizer.encode(marker, add_special_tokens=False).ids
+            )
         return sentences
 
 
@@ -68,10 +80,16 @@ def cut_pieces(job: Job, out: Path) -> dict[str, Any]:
     refuse_if_mostly_bad(name, usable, unparsed, job.options["max_rejected"])
     is_text = rows["settings"]["domain"] == "text"
     columns = ["text", "component", "char_start", "char_stop"] if is_text else morgan.COLUMNS
+    if markers := job.settings.get("markers", False):
+        columns = [*columns, "mention_start", "mention_stop"]
     counts, total, unknown = {}, 0, 0
     for split, read in rows["counts"].items():
         cutter = PieceCutter(
-            job.input("tokenizer") / "encoder", tokenizer["unknown_id"], max_pieces, job.settings["windows"]
+            job.input("tokenizer") / "encoder",
+            tokenizer["unknown_id"],
+            max_pieces,
+            job.settings["windows"],
+            markers,
         )
         shards = [folder / f"{split}.arrow" for folder in job.inputs("shards")]
         with ShardWriter(out / f"{split}.arrow", PIECES, pad_id=tokenizer["pad_id"]) as writer:

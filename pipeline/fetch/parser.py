@@ -5,7 +5,8 @@ import json
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ def provide_parser(job: Job, out: Path) -> dict[str, Any]:
     return {"pipeline": f"{meta['lang']}_{meta['name']}", "pipeline_version": meta["version"]}
 
 
-def find_pipeline(name: str) -> Path:
+def find_pipeline(name: str, setting: str = "text.parser") -> Path:
     if Path(name).is_dir() or not name.isidentifier():
         if found := _pipeline_in(Path(name)):
             return found
@@ -41,7 +42,7 @@ def find_pipeline(name: str) -> Path:
     cached.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{cached}.lock"):  # Runs in other folders share this cache.
         if not _pipeline_in(cached):
-            _download(name, series, cached)
+            _download(name, series, cached, setting)
     return cached
 
 
@@ -52,23 +53,25 @@ def _pipeline_in(folder: Path) -> Path | None:
 
 def _commands(name: str, series: str, target: Path) -> Iterator[tuple[str, list[str]]]:
     yield "spaCy", [sys.executable, "-m", "spacy", "download", name, "--no-deps", "--target", str(target)]
-    for program in filter(shutil.which, ("micromamba", "mamba", "conda")):
-        options = [
-            "--yes",
-            "--no-deps",
-            "--override-channels",
-            "--channel",
-            "conda-forge",
-            "--prefix",
-            str(target),
-        ]
-        yield f"conda-forge ({program})", [program, "create", *options, f"spacy-model-{name}={series}"]
+    for origin, command in conda_commands(f"spacy-model-{name}={series}").items():
+        yield origin, command(target)
 
 
-def _download(name: str, series: str, cached: Path) -> None:
+def conda_commands(package: str) -> dict[str, Callable[[Path], list[str]]]:
+    """For each conda program on this machine, the command that unpacks a package into a given folder."""
+    options = ["--yes", "--no-deps", "--override-channels", "--channel", "conda-forge", "--prefix"]
+
+    def command(program: str, target: Path) -> list[str]:
+        return [program, "create", *options, str(target), package]
+
+    programs = filter(shutil.which, ("micromamba", "mamba", "conda"))
+    return {f"conda-forge ({program})": partial(command, program) for program in programs}
+
+
+def _download(name: str, series: str, cached: Path, setting: str) -> None:
     failures = []
-    with atomic_folder(cached) as partial:
-        target = partial.with_name(f".{name}.download")
+    with atomic_folder(cached) as unfinished:
+        target = unfinished.with_name(f".{name}.download")
         for origin, command in _commands(name, series, target):
             log.log(PROGRESS, "downloading %s from %s", name, origin)
             shutil.rmtree(target, ignore_errors=True)
@@ -81,7 +84,7 @@ def _download(name: str, series: str, cached: Path) -> None:
             except subprocess.TimeoutExpired as error:
                 output, found = str(error), None
             if found:
-                shutil.copytree(found, partial, dirs_exist_ok=True)
+                shutil.copytree(found, unfinished, dirs_exist_ok=True)
             shutil.rmtree(target, ignore_errors=True)
             if found:
                 return
@@ -89,5 +92,5 @@ def _download(name: str, series: str, cached: Path) -> None:
         raise PipelineError(
             f"could not download the spaCy pipeline {name!r}.{''.join(failures)}\n"
             f"Check the name, or copy the pipeline's folder (the one with config.cfg) to {cached}, "
-            "or give its path as text.parser."
+            f"or give its path as {setting}."
         )

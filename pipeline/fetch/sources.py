@@ -69,12 +69,30 @@ def _conll(split: str) -> Source:
     return Source(patterns, stem, f"{stem}.parquet", _hub("lhoestq/conll2003", "main", f"data/{hub_name}"))
 
 
+def _semeval(split: str) -> Source:
+    name, hub_name = (
+        {"train": "TRAIN_FILE", "test": "TEST_FILE_FULL"}[split],
+        f"{split}-00000-of-00001.parquet",
+    )
+    # The official archive keeps its files in folders of their own.
+    patterns = (f"{name}.TXT", f"{name}.TXT.gz", f"{split}.parquet", hub_name)
+    url = _hub("SemEvalWorkshop/sem_eval_2010_task_8", "main", f"data/{hub_name}")
+    return Source(
+        tuple(f"semeval2010/{depth}{pattern}" for depth in ("", "**/") for pattern in patterns),
+        f"semeval2010/{name}.TXT",
+        f"semeval2010/{split}.parquet",
+        url,
+    )
+
+
 def sources(data: str) -> dict[str, Source]:
     """The files of a task, by split, or of a corpus."""
     if data in GLUE_FILES:
         return {split: _glue(data, split) for split in TASKS[data].published}
     if data == "conll":
         return {split: _conll(split) for split in TASKS[data].published}
+    if data == "semeval":
+        return {split: _semeval(split) for split in TASKS[data].published}
     return {"corpus": _CORPORA[data]}
 
 

@@ -34,6 +34,10 @@ STAGES = {
     "encoded": Stage("encode.job:encode_task", 1, ("encode/job.py", "model/encoder.py", *_INPUTS)),
     "pretrained": Stage("train.pretrain:pretrain", 1, _TRAINING),
     "runs": Stage("train.finetune:finetune", 1, (*_TRAINING, "score", "tasks.py")),
+    "vectors": Stage("fetch.vectors:provide_vectors", 1, ("fetch/vectors.py", "fcm/vectors.py")),
+    "wordnet": Stage("fetch.wordnet:provide_wordnet", 1, ("fetch/wordnet.py",)),
+    "tunings": Stage("fcm.tuning:tune_fcm", 1, ("fcm", "score", "model/dropout.py", "model/weights.py")),
+    "fcm": Stage("fcm.job:fit_fcm", 1, ("fcm", *_TRAINING, "score", "tasks.py")),
 }
 TABLE_SOURCE = ("tables", "tasks.py", "cells.py")
 

@@ -10,20 +10,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from torch import nn
 
 from pipeline.errors import PipelineError
-from pipeline.jobs.manifest import FORMAT_VERSION, damaged, read_json, read_manifest, write_json
+from pipeline.jobs.manifest import read_json, read_manifest, write_json
 from pipeline.model.backbone import Backbone
 from pipeline.model.encoder import Encoder
 from pipeline.model.network import Network, NetworkShape
 from pipeline.model.targets import TargetScale
 from pipeline.model.task import HeadShape, TaskModel
-
-DESCRIPTION = "model.json"
-WEIGHTS = "weights.safetensors"
+from pipeline.model.weights import DESCRIPTION, load_weights, save_weights
 
 
 def save_model(
@@ -49,10 +45,7 @@ def save_model(
         "head": head.state_dict(),
         "targets": {key: torch.from_numpy(value) for key, value in asdict(scale).items()} if scale else {},
     }
-    tensors = {
-        f"{part}.{key}": value.cpu().contiguous() for part in parts for key, value in parts[part].items()
-    }
-    save_file(tensors, out / WEIGHTS, metadata={"format_version": str(FORMAT_VERSION)})
+    save_weights(out, parts)
     network = asdict(backbone.network.shape) if backbone.network else None
     write_json(out / DESCRIPTION, {"frozen_encoder": encoder, "network": network, **description})
 
@@ -62,7 +55,7 @@ def load_network(folder: Path) -> Network | None:
     if shape is None:
         return None
     network = Network(NetworkShape(**shape))
-    network.load_state_dict(_weights(folder, "network"))
+    network.load_state_dict(load_weights(folder, "network"))
     return network
 
 
@@ -78,16 +71,6 @@ def load_backbone(folder: Path) -> Backbone:
 def load_run(folder: Path) -> tuple[TaskModel, TargetScale | None]:
     shape = read_json(folder / DESCRIPTION)["head"]
     model = TaskModel(load_backbone(folder), HeadShape(**{**shape, "summed": tuple(shape["summed"])}))
-    model.head.load_state_dict(_weights(folder, "head"))
-    scale = {key: np.array(value.numpy()) for key, value in _weights(folder, "targets").items()}
+    model.head.load_state_dict(load_weights(folder, "head"))
+    scale = {key: np.array(value.numpy()) for key, value in load_weights(folder, "targets").items()}
     return model.eval(), TargetScale(**scale) if scale else None
-
-
-def _weights(folder: Path, part: str) -> dict[str, Tensor]:
-    try:
-        tensors = load_file(folder / WEIGHTS)
-    except (OSError, SafetensorError) as error:
-        raise damaged(folder / WEIGHTS, error) from None
-    return {
-        key.removeprefix(f"{part}."): value for key, value in tensors.items() if key.startswith(f"{part}.")
-    }

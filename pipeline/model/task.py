@@ -28,6 +28,7 @@ class TaskModel(nn.Module):
     def __init__(self, backbone: Backbone, shape: HeadShape) -> None:
         super().__init__()
         self.backbone, self.shape = backbone, shape
+        self.per_node = shape.kind == "tagging"
         self.head = nn.Linear(shape.width, shape.outputs)
         nn.init.normal_(self.head.weight, std=0.02)
         nn.init.zeros_(self.head.bias)
@@ -39,7 +40,7 @@ class TaskModel(nn.Module):
         if "features" in batch:
             return batch.features
         nodes = self.backbone(batch).float()
-        if self.shape.kind == "tagging":
+        if self.per_node:
             return nodes
         totals = nodes.new_zeros(len(batch.sizes), nodes.shape[1]).index_add_(0, batch.batch, nodes)
         return totals / batch.sizes[:, None]

@@ -43,6 +43,9 @@ def _parser(job: Job) -> Any:
             from pipeline.parse.molecule import MoleculeParser
 
             return MoleculeParser(**job.settings["parser"])
+        from pipeline.parse.relation import RelationParser
         from pipeline.parse.text import TextParser
 
-        return TextParser(job.input("parser") / "pipeline")
+        return (RelationParser if job.settings.get("mentions") else TextParser)(
+            job.input("parser") / "pipeline"
+        )

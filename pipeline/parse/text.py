@@ -26,9 +26,10 @@ _PREVIOUS, _NEXT, _SELF, _HEAD, _DEPENDENT = (1 << bit for bit in range(len(TEXT
 
 class TextParser:
     schema = TEXT_GRAPH
+    unused: tuple[str, ...] = ("ner", "lemmatizer")
 
     def __init__(self, folder: Path) -> None:
-        self._nlp = spacy.load(folder, exclude=["ner", "lemmatizer"])
+        self._nlp = spacy.load(folder, exclude=self.unused)
         if "parser" not in self._nlp.pipe_names:
             raise PipelineError(
                 f"the spaCy pipeline in {folder} has no parser. Set text.parser to one that has."

@@ -2,13 +2,20 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from pipeline.cells import Cell
 from pipeline.plan.artifact import Artifact, Upstream
 from pipeline.plan.files import DataFolder
 from pipeline.settings.schema import DomainSettings, Settings, Training
 from pipeline.tasks import TASKS
+
+
+class Start(NamedTuple):
+    settings: dict[str, Any]
+    upstream: Upstream
+    caches: Upstream
 
 
 def schedule(training: Training, *parts: str) -> dict[str, Any]:
@@ -95,33 +102,37 @@ class DomainPlan(ABC):
         caches = self.cache(self.corpus, encoder) if mode == "sae" else {}
         return Artifact("pretrained", f"{self.name}.{mode}", settings, upstream, caches, self.options)
 
+    def start_of(self, task: str, name: str, marked: bool = False) -> Start:
+        """What a cell's runs on a task share. `marked` puts markers around a relation's entities."""
+        cell = Cell.parse(name)
+        encoder = self.pretrained("all") if cell.pretrain == "all" else self.encoder()
+        settings = {"task": task, "cell": name, **self._finetuning(task, cell)}
+        upstream = {"encoder": [encoder], **self.inputs(task)}
+        if marked:
+            (plain,) = upstream["pieces"]
+            upstream["pieces"] = [replace(plain, settings=plain.settings | {"markers": True})]
+        if cell.has_network and cell.pretrain == "none":
+            settings["network"] = self.own.network.model_dump()
+        elif cell.has_network:
+            upstream["network"] = [self.pretrained(cell.pretrain)]
+        return Start(settings, upstream, {} if cell.trains_encoder else self.cache(task, encoder))
+
     def runs(self, task: str) -> list[Artifact]:
         """One for each cell and seed, and for each target if they train apart."""
-        pretrained = {mode: self.pretrained(mode) for mode in ("all", "sae")}
-        encoders = {"all": pretrained["all"], "sae": self.encoder(), "none": self.encoder()}
-        runs = []
-        for name in self.settings.cells:
-            cell = Cell.parse(name)
-            settings = {"task": task, "cell": name, **self._finetuning(task, cell)}
-            upstream = {"encoder": [encoders[cell.pretrain]], **self.inputs(task)}
-            if cell.has_network and cell.pretrain == "none":
-                settings["network"] = self.own.network.model_dump()
-            elif cell.has_network:
-                upstream["network"] = [pretrained[cell.pretrain]]
-            caches = {} if cell.trains_encoder else self.cache(task, encoders[cell.pretrain])
-            runs += [
-                Artifact(
-                    "runs",
-                    ".".join([task, *target.values(), name, f"seed{seed}"]),
-                    {**settings, **target, "seed": seed},
-                    upstream,
-                    caches,
-                    self.options,
-                )
-                for target in self.targets(task)
-                for seed in self.settings.seeds
-            ]
-        return runs
+        starts = {name: self.start_of(task, name) for name in self.settings.cells}
+        return [
+            Artifact(
+                "runs",
+                ".".join([task, *target.values(), name, f"seed{seed}"]),
+                {**start.settings, **target, "seed": seed},
+                start.upstream,
+                start.caches,
+                self.options,
+            )
+            for name, start in starts.items()
+            for target in self.targets(task)
+            for seed in self.settings.seeds
+        ]
 
     def targets(self, task: str) -> list[dict[str, str]]:
         return [{}]

@@ -27,6 +27,11 @@ class DataFolder:
     def files(self, data: str) -> dict[str, list[Path]]:
         return self.locate_all(sources(data))
 
+    def lacks(self, data: str) -> bool:
+        return not self.receives_downloads and not any(
+            each.find(self.path) for each in sources(data).values()
+        )
+
     def locate_all(self, wanted: dict[str, Source]) -> dict[str, list[Path]]:
         return {role: self.locate(source) for role, source in wanted.items()}
 
@@ -50,13 +55,13 @@ class DataFolder:
 
 
 def model_location(name: str) -> str:
-    """A folder in its portable spelling; a hub or package name as it is."""
-    return portable(Path(name)) if Path(name).expanduser().is_dir() else name
+    """A folder or file in its portable spelling; a hub or package name as it is."""
+    return portable(Path(name)) if Path(name).expanduser().exists() else name
 
 
 def model_files(name: str) -> dict[str, list[Path]]:
     """The files of a model that is given as a folder, so that an edited model counts as changed data."""
     folder = Path(name)
     if not folder.is_dir():
-        return {}
+        return {"file": [folder]} if folder.is_file() else {}
     return {"folder": visible_files(folder, "**/*")}

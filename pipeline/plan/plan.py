@@ -8,6 +8,7 @@ from pipeline.plan.artifact import Artifact
 from pipeline.plan.domain import DomainPlan
 from pipeline.plan.files import DataFolder
 from pipeline.plan.molecules import MoleculePlan
+from pipeline.plan.relations import RelationPlan
 from pipeline.plan.text import TextPlan
 from pipeline.settings.schema import Settings
 from pipeline.tasks import SCORE_TABLES, TASKS
@@ -37,29 +38,47 @@ class Plan:
             "text": self.text,
             "molecule": MoleculePlan(settings, self.folder),
         }
-        self.runs = {task: self.domain_of(task).runs(task) for task in settings.tasks}
-        everything = with_upstream(run for runs in self.runs.values() for run in runs)
+        self.runs = {task: self._runs_of(task) for task in settings.tasks}
+        # A data folder need not hold SemEval unless it is asked for by name.
+        by_default = "tasks" not in settings.model_fields_set
+        self.skipped = ["semeval"] if by_default and self.folder.lacks("semeval") else []
+        self.tasks = [task for task in settings.tasks if task not in self.skipped]
+        counted = [self._pieces_of(task) for task in settings.tasks]
+        everything = with_upstream([*(run for runs in self.runs.values() for run in runs), *counted])
         self.artifacts = {artifact.folder: artifact for artifact in everything}
 
     def domain_of(self, task: str) -> DomainPlan:
         return self.domains[TASKS[task].domain]
 
+    def _runs_of(self, task: str) -> list[Artifact]:
+        return (RelationPlan(self.text) if TASKS[task].kind == "relation" else self.domain_of(task)).runs(
+            task
+        )
+
+    def _pieces_of(self, task: str) -> Artifact:
+        return self.domain_of(task).inputs(task)["pieces"][0]
+
+    def needed(self) -> list[Artifact]:
+        """All that the default target builds."""
+        tables = (self.table(name) for name in ("runs", "data"))
+        return list(with_upstream(each for runs, pieces in tables for each in (*runs, *pieces.values())))
+
     def tables(self) -> list[str]:
-        return [table for table in SCORE_TABLES if self._tasks_of(table)] + ["runs", "data"]
+        wanted = {TASKS[task].table for task in self.tasks}
+        return [table for table in SCORE_TABLES if table in wanted] + ["runs", "data"]
 
     def table(self, name: str) -> TableInputs:
-        tasks = self._tasks_of(name) if name in SCORE_TABLES else self.settings.tasks
+        tasks = self._tasks_of(name) if name in SCORE_TABLES else self.tasks
         if not tasks:
             members = ", ".join(task.name for task in TASKS.values() if task.table == name)
             raise PipelineError(
                 f"setting tasks is {self.settings.tasks}, which leaves {name}.csv empty. "
                 f"Add one of: {members}."
             )
-        pieces = {task: self.domain_of(task).inputs(task)["pieces"][0] for task in tasks}
+        pieces = {task: self._pieces_of(task) for task in tasks}
         if name == "data":
-            corpora = [
-                each for each in self.artifacts.values() if each.stage == "pieces" and each.name not in TASKS
-            ]
+            needed = with_upstream(run for task in tasks for run in self.runs[task])
+            corpora = [each for each in needed if each.stage == "pieces" and each.name not in TASKS]
             return TableInputs([], pieces | {corpus.name: corpus for corpus in corpora})
         return TableInputs([run for task in tasks for run in self.runs[task]], pieces)
 

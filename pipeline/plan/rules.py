@@ -51,6 +51,10 @@ class Rules:
         return StageRule(self, stage, rule)
 
     def tables(self, wildcards: Any) -> list[str]:
+        for task in self.plan.skipped:
+            _log.warning(
+                f"warning: {self.plan.folder.path} has no files of {task}, so that task is left out."
+            )
         return [f"{RESULTS}/tables/{name}.csv" for name in self.plan.tables()]
 
     def _table(self, wildcards: Any) -> TableInputs:
@@ -89,8 +93,10 @@ class Rules:
 
     def fetched(self, wildcards: Any) -> list[str]:
         """Every raw file and model that the settings need."""
-        artifacts = self.plan.artifacts.values()
-        models = [each.manifest for each in artifacts if each.stage in ("parsers", "encoders")]
+        artifacts = self.plan.needed()
+        models = [
+            each.manifest for each in artifacts if each.stage in ("parsers", "encoders", "vectors", "wordnet")
+        ]
         return models + [str(file) for each in artifacts for file in self.raw_files(each)]
 
     def benchmark_inputs(self, *names: str) -> Callable[[Any], dict[str, Any]]:

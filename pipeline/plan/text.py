@@ -29,7 +29,8 @@ class TextPlan(DomainPlan):
         else:
             sizes = text.model_dump(include={"train_rows", "eval_rows"})
             if TASKS[data].valid_split not in TASKS[data].published:
-                sizes["held_out_rows"] = text.held_out_rows
+                section = self.settings.relations if self._is_relation(data) else text
+                sizes["held_out_rows"] = section.held_out_rows
         return Artifact(
             "rows",
             data,
@@ -39,10 +40,14 @@ class TextPlan(DomainPlan):
         )
 
     def shards(self, data: str) -> list[Artifact]:
-        return self.scatter(data, self.rows(data), {"domain": self.name}, {"parser": [self.parser()]})
+        settings = {"domain": self.name, **({"mentions": True} if self._is_relation(data) else {})}
+        return self.scatter(data, self.rows(data), settings, {"parser": [self.parser()]})
+
+    def _is_relation(self, data: str) -> bool:
+        return data != self.corpus and TASKS[data].kind == "relation"
 
     def pieces(self, data: str, shards: list[Artifact]) -> Artifact:
-        needs_every_word = data == self.corpus or TASKS[data].kind == "tagging"
+        needs_every_word = data == self.corpus or TASKS[data].kind in ("tagging", "relation")
         settings = {"max_pieces": self.settings.text.max_pieces, "windows": needs_every_word}
         upstream = {"rows": shards[0].upstream["rows"], "shards": shards, "tokenizer": [self.encoder()]}
         return Artifact("pieces", data, settings, upstream, options=self.tolerance)

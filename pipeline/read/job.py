@@ -16,9 +16,10 @@ from pipeline.read.draw import hold_out, lowest
 from pipeline.read.glue import read_glue
 from pipeline.read.lines import Row, Rows, read_lines
 from pipeline.read.molecules import read_molecules
+from pipeline.read.relations import read_semeval
 from pipeline.read.smp import read_qm9_corpus, read_smp
 from pipeline.read.splits import Masks, SplitWriter, corpus_masks
-from pipeline.shard.records import MOLECULE_ROW, TEXT_ROW
+from pipeline.shard.records import MOLECULE_ROW, RELATION_ROW, TEXT_ROW
 from pipeline.tasks import PUBLISHED_CORPUS_ROWS, TASKS, Task
 
 SAMPLE_MARKER = "SYNTHETIC"
@@ -26,7 +27,8 @@ SAMPLE_MARKER = "SYNTHETIC"
 
 def read_rows(job: Job, out: Path) -> dict[str, Any]:
     data = job.settings["data"]
-    splits = SplitWriter(job, out, TEXT_ROW if job.settings["domain"] == "text" else MOLECULE_ROW)
+    schema = TEXT_ROW if job.settings["domain"] == "text" else MOLECULE_ROW
+    splits = SplitWriter(job, out, RELATION_ROW if data == "semeval" else schema)
     details = {}
     if data == "smp":
         details = read_smp(job, splits, out)
@@ -58,10 +60,14 @@ def _read_text_task(job: Job, splits: SplitWriter, task: Task) -> None:
         held = hold_out(tickets, min(job.settings["held_out_rows"], max(1, len(tickets) // 10)))
         return {split: lowest(tickets, job.settings["train_rows"], ~held), task.valid_split: held}
 
-    reader = read_conll if task.kind == "tagging" else read_glue
+    def read(split: str, file: Path) -> Rows:
+        if task.kind == "relation":
+            return read_semeval(file, task, first_id=1 if split == "train" else task.published["train"] + 1)
+        return (read_conll if task.kind == "tagging" else read_glue)(file, task)
+
     for split in task.published:
         (file,) = job.files[split]
-        splits.draw(file, partial(reader, Path(file), task), _content, partial(choose, split))
+        splits.draw(file, partial(read, split, Path(file)), _content, partial(choose, split))
 
 
 def _read_corpus(job: Job, splits: SplitWriter) -> None:

@@ -1,6 +1,7 @@
 """The metrics, in NumPy: importing scikit-learn would cost each job a second. Tests compare the two."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from pipeline.tasks import Task
 
 Entity = tuple[str, int, int]
+_NO_RELATION = ("other", "no_relation")
 
 
 def accuracy(truth: np.ndarray, predicted: np.ndarray) -> float:
@@ -73,6 +75,23 @@ def token_f1(truth: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]])
     )
 
 
+def relation_f1(truth: Sequence[str], predicted: Sequence[str | None]) -> float:
+    """SemEval-2010 Task 8's official score: the mean F1 of the true labels' relations, without Other.
+
+    A relation's two directions are one class, in which the wrong direction is a mistake. None is no answer.
+    """
+    true, answered = Counter(map(_relation, truth)), Counter(map(_relation, filter(None, predicted)))
+    right = Counter(_relation(one) for one, other in zip(truth, predicted, strict=True) if one == other)
+    scores = [
+        _f1(right[name], true[name], answered[name]) for name in true if name.lower() not in _NO_RELATION
+    ]
+    return sum(scores) / len(scores) if scores else math.nan
+
+
+def _relation(label: str) -> str:
+    return label.removesuffix("(e1,e2)").removesuffix("(e2,e1)")
+
+
 _METRICS: dict[str, Callable[..., float]] = {
     "accuracy": accuracy,
     "f1": binary_f1,
@@ -93,6 +112,10 @@ def score(task: Task, truth: Sequence[np.ndarray], outputs: Sequence[np.ndarray]
     if task.kind == "tagging":
         names = np.array(task.labels)
         sides = [names[row].tolist() for row in truth], [names[row.argmax(1)].tolist() for row in outputs]
+    elif task.kind == "relation":
+        names = np.array(task.labels)
+        true, guessed = names[np.concatenate(truth)], names[np.concatenate(outputs).argmax(1)]
+        return {"macro_f1": relation_f1(true.tolist(), guessed.tolist()), "accuracy": accuracy(true, guessed)}
     elif task.kind == "classification":
         sides = np.concatenate(truth), np.concatenate(outputs).argmax(1)
     elif task.metrics == ("mae",):

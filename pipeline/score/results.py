@@ -1,6 +1,7 @@
 """A run's results: `metrics.json`, and `predictions/<split>.parquet` with a row for each example."""
 
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipeline.errors import PipelineError
+from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import FORMAT_VERSION, write_json
 from pipeline.jobs.process import log
 from pipeline.score.metrics import score
-from pipeline.tasks import Task
+from pipeline.tasks import TASKS, Task
 
 METRICS = "metrics.json"
 
@@ -20,6 +23,18 @@ class Predictions(NamedTuple):
     ids: list[str]
     truth: list[np.ndarray]
     outputs: list[np.ndarray]
+
+
+def task_of(job: Job) -> Task:
+    return TASKS[job.settings["task"]]
+
+
+def require_finite(outputs: Iterable[np.ndarray]) -> None:
+    if not math.isfinite(sum(float(values.sum()) for values in outputs)):
+        raise PipelineError(
+            "the model's outputs are not finite. Nothing was saved. "
+            "Lower this job's learning rates (the settings that end in _lr or rates)."
+        )
 
 
 def write_results(out: Path, task: Task, splits: dict[str, Predictions]) -> dict[str, Any]:
@@ -51,7 +66,7 @@ def _columns(task: Task, predictions: Predictions) -> dict[str, Any]:
         tags = [names[row.argmax(1)].tolist() for row in outputs]
         return {"id": ids, "label": [names[row].tolist() for row in truth], "prediction": tags}
     values = np.concatenate(outputs).astype(np.float64)
-    if task.kind == "classification":
+    if task.kind != "regression":
         odds = np.exp(values - values.max(1, keepdims=True))
         probabilities = odds / odds.sum(1, keepdims=True)
         return {

@@ -9,7 +9,8 @@ from pydantic_core import ErrorDetails
 
 from pipeline.errors import PipelineError, suggest
 from pipeline.locations import PRESETS
-from pipeline.settings.schema import Finetune, Section, Settings
+from pipeline.settings.schema import Finetune, Settings
+from pipeline.settings.values import Section
 
 
 def load_settings(config: Mapping[str, Any]) -> Settings:

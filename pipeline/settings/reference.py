@@ -35,6 +35,8 @@ The other settings choose the folders of the results that they affect: see [outp
 def _shown(name: str, value: Any) -> str:
     if name in ("tasks", "cells"):
         return f"all {len(value)}" if name == "tasks" else f"the paper's {len(value)}"
+    if name == "relations.variants":
+        return "the paper's 8, and `hidden/dep`"
     if name == "overrides":
         value = {task: changes.model_dump(exclude_unset=True) for task, changes in value.items()}
     text = "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,75 +1,31 @@
 """Every setting, with its type, default and meaning. docs/settings.md is generated from this file."""
 
-from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    create_model,
-    model_validator,
+from pydantic import Field, create_model, model_validator
+
+from pipeline.cells import PAPER_CELLS
+from pipeline.fcm.templates import FACTOR_WORDS, FEATURE_SETS
+from pipeline.settings.values import (
+    AS_LIST,
+    DISTINCT,
+    NULLABLE,
+    NUMBER,
+    UNREPEATED,
+    Amount,
+    Cap,
+    CellName,
+    Count,
+    Location,
+    Name,
+    Natural,
+    Rate,
+    Section,
+    Share,
+    TaskName,
+    one_of,
 )
-
-from pipeline.cells import CELLS, PAPER_CELLS
-from pipeline.errors import suggest
 from pipeline.tasks import TASKS
-
-
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("it should be a number.")
-    return value
-
-
-def _null_from_text(value: Any) -> Any:
-    # Nested --config values arrive as strings.
-    return None if isinstance(value, str) and value.lower() in ("null", "none") else value
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _distinct(values: list[Any]) -> list[Any]:
-    if not values:
-        raise ValueError("the list is empty. Name at least one, or leave the setting out.")
-    for value in values:
-        if values.count(value) > 1:
-            raise ValueError(f"{value!r} is listed twice. List it once.")
-    return values
-
-
-def _one_of(kind: str, names: Collection[str]) -> AfterValidator:
-    def check(value: str) -> str:
-        if value not in names:
-            raise ValueError(f"there is no such {kind}. {suggest(value, names)}")
-        return value
-
-    return AfterValidator(check)
-
-
-NUMBER = BeforeValidator(_not_boolean)
-NULLABLE = BeforeValidator(_null_from_text)
-AS_LIST = BeforeValidator(_as_list)
-DISTINCT = AfterValidator(_distinct)
-
-Count = Annotated[int, Field(ge=1), NUMBER]
-Natural = Annotated[int, Field(ge=0, lt=2**32), NUMBER]
-Rate = Annotated[float, Field(gt=0), NUMBER]
-Amount = Annotated[float, Field(ge=0), NUMBER]
-Share = Annotated[float, Field(ge=0, lt=1), NUMBER]
-Cap = Annotated[Annotated[int, Field(ge=2), NUMBER] | None, NULLABLE]
-Name = Annotated[str, Field(min_length=1)]
-Location = Annotated[Name | None, NULLABLE]
-TaskName = Annotated[str, _one_of("task", TASKS)]
-CellName = Annotated[str, _one_of("cell", CELLS)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 class Training(Section):
@@ -195,6 +151,89 @@ class Molecules(DomainSettings):
     """Longest encoder input. A molecule with more atoms is encoded in windows, and stays one graph."""
 
 
+_MODELS = ("log-linear", "log-quadratic", "hidden")
+_VARIANTS = [f"{model}/{features}" for model in _MODELS for features in FEATURE_SETS]
+Rates = Annotated[list[Rate], AS_LIST, DISTINCT]
+
+
+class StaticFcm(Section):
+    folds: Annotated[int, Field(ge=2), NUMBER] = 10
+    """Folds of the cross-validation that chooses the rates and the epoch."""
+    epochs: Count = 30
+    """The most epochs that cross-validation tries."""
+    patience: Count = 3
+    """It stops after this many epochs without a better score."""
+    batch_size: Count = 128
+    """Rows in a step."""
+    frozen_rates: Rates = [0.2, 0.4]
+    """AdaGrad rates to try for `T` in the log-linear model."""
+    rates: Rates = [0.15]
+    """The same in the other models."""
+    vector_rates: Rates = [0.005, 0.015]
+    """AdaGrad rates to try for fine-tuned word vectors, which start at unit length, and for `W`."""
+    dropout: Share = 0.25
+    """Dropout of the word vectors."""
+    hidden_width: Count = 100
+    """Width of the `hidden` model's layer."""
+    hidden_words: Annotated[list[Annotated[str, one_of("word", FACTOR_WORDS)]], AS_LIST, DISTINCT] = [
+        "word",
+        "head",
+    ]
+    """The words of each of its factors, out of `word`, `previous`, `next` and `head`."""
+
+
+class ContextualFcm(Section):
+    features: Annotated[str, one_of("feature set", FEATURE_SETS)] = "dep"
+    """The feature set of the contextual rows."""
+    markers: bool = True
+    """An encoder that is fine-tuned reads `$` around e1 and `#` around e2."""
+    dropout: Share = 0.1
+    """Dropout of word vectors that are fine-tuned."""
+    frozen_dropout: Share = 0.3
+    """Dropout of frozen ones."""
+    rate_factors: Rates = [1.0]
+    """Each multiplies the rates of `relations.finetune` for one try. The held-out slice chooses."""
+    frozen_rate_factors: Rates = [0.3, 1.0, 3.0]
+    """The same for rows with frozen vectors."""
+
+
+class RelationFinetune(Finetune):
+    head_lr: Rate = 3e-3
+    """Peak learning rate of `T` when other parts train with it."""
+    head_only_lr: Rate = 2e-2
+    """`head_lr` for rows with frozen vectors."""
+
+
+class Relations(Section):
+    variants: Annotated[list[Annotated[str, one_of("variant", _VARIANTS)]], AS_LIST, UNREPEATED] = [
+        *_VARIANTS[:8],
+        "hidden/dep",
+    ]
+    """The rows on static word vectors, each `<model>/<features>`."""
+    cells: Annotated[list[CellName], AS_LIST, UNREPEATED] = [
+        "none-fm-none",
+        "none-fm-fm",
+        "all-sae-none",
+        "all-sae-all",
+    ]
+    """The contextual rows: FCM on the word vectors of these cells, which start from `encoder`."""
+    vectors: Name = "en_core_web_lg"
+    """Static word vectors: a spaCy pipeline's name or folder, or a word2vec or GloVe file."""
+    wordnet: Location = None
+    """A folder with WordNet's `index.noun`, `data.noun` and `noun.exc`. Unset, WordNet 3.0 is fetched."""
+    held_out_rows: Count = 500
+    """Contextual rows hold out a tenth of the training file, at most this many rows."""
+    static: StaticFcm = StaticFcm()
+    contextual: ContextualFcm = ContextualFcm()
+    finetune: RelationFinetune = RelationFinetune()
+
+    @model_validator(mode="after")
+    def _has_rows(self) -> Self:
+        if not self.variants and not self.cells:
+            raise ValueError("variants and cells are both empty. Name a row in one of them.")
+        return self
+
+
 _optional_fields: dict[str, Any] = {
     name: (Annotated[field.rebuild_annotation(), Field()], None)
     for name, field in Finetune.model_fields.items()
@@ -233,6 +272,7 @@ class Settings(Section):
     """A run stops if more than this share of a file's rows, and more than ten, are rejected."""
     text: Text = Text()
     molecules: Molecules = Molecules()
+    relations: Relations = Relations()
 
     def domain(self, name: str) -> DomainSettings:
         return self.text if name == "text" else self.molecules
@@ -240,4 +280,5 @@ class Settings(Section):
     def finetune(self, task: str) -> Finetune:
         """The fine-tuning settings of a task, with its overrides."""
         changed = self.overrides[task].model_dump(exclude_unset=True) if task in self.overrides else {}
-        return self.domain(TASKS[task].domain).finetune.model_copy(update=changed)
+        section = self.relations if TASKS[task].kind == "relation" else self.domain(TASKS[task].domain)
+        return section.finetune.model_copy(update=changed)

@@ -22,6 +22,9 @@ TEXT_ROW = pa.schema(
     ]
 )
 
+# The character offsets at which e1 starts and stops, and then e2.
+RELATION_ROW = TEXT_ROW.append(pa.field("mentions", _INTS))
+
 MOLECULE_ROW = pa.schema(
     [
         *_IDENTITY,
@@ -52,6 +55,16 @@ TEXT_GRAPH = pa.schema(
         ("text", _STRINGS),
         ("char_start", _INTS),  # [n] offsets into the text of the word's component
         ("char_stop", _INTS),  # [n]
+    ]
+)
+
+RELATION_GRAPH = pa.schema(
+    [
+        *TEXT_GRAPH,
+        ("mention_start", _INTS),  # [2] the first word of e1 and of e2
+        ("mention_stop", _INTS),  # [2] one past the last
+        ("mention_head", _INTS),  # [2]
+        ("mention_type", _STRINGS),  # [2] the head's named-entity type; empty if the pipeline finds none
     ]
 )
 

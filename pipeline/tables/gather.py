@@ -88,6 +88,26 @@ def score_table(runs: Sequence[str], pieces: dict[str, str]) -> Table:
     return Table(frame, pd.DataFrame(baselines), notes)
 
 
+def relation_table(runs: Sequence[str], pieces: dict[str, str]) -> Table:
+    """A row for each of FCM's models, feature sets and sources of vectors."""
+    scores = runs_table(runs).rows
+    task = TASKS[scores["task"][0]]
+    scores = scores[(scores["split"] == task.report_split) & (scores["metric"] == "macro_f1")]
+    rows = []
+    for _, group in scores.groupby("cell", sort=False):
+        settings = read_manifest(Path(group["path"].iloc[0]))["settings"]
+        rows.append(
+            {key: settings[key] for key in ("model", "features", "vectors")}
+            | {"macro_f1": group["value"].mean(skipna=False), "data": weakest(group["data"])}
+        )
+    frame = pd.DataFrame(rows)
+    method = (
+        f"Means over {scores['seed'].nunique()} seed(s). {task.name}: macro-F1 on {task.report_split}, "
+        "with direction counted and Other left out."
+    )
+    return Table(frame, notes=[method, *_data_notes(frame), *_loss_notes(pieces), *_constant_notes(runs)])
+
+
 def _column(task: Task, split: str, metric: str) -> str | None:
     """The column of the task's table that a score belongs in, if any."""
     if split != task.report_split:
@@ -130,6 +150,9 @@ def _constant_notes(runs: Sequence[str]) -> list[str]:
     for folder in runs:
         manifest = read_manifest(Path(folder))
         settings = manifest["settings"]
-        if settings["cell"] in CELLS and TASKS[settings["task"]].report_split in manifest["constant_on"]:
+        if (
+            manifest["stage"] != "baselines"
+            and TASKS[settings["task"]].report_split in manifest["constant_on"]
+        ):
             flagged.append(f"{settings['task']} {settings['cell']} (seed {settings['seed']})")
     return [f"The same prediction for every row: {', '.join(flagged)}."] if flagged else []

@@ -9,7 +9,7 @@ import pandas as pd
 from pipeline.jobs.atomic import atomic_file
 from pipeline.jobs.manifest import read_manifest, table_record, write_json
 from pipeline.jobs.stages import TABLE_SOURCE, source_digest
-from pipeline.tables.gather import Table, data_table, runs_table, score_table
+from pipeline.tables.gather import Table, data_table, relation_table, runs_table, score_table
 
 _LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -23,6 +23,8 @@ def write_table(csv_file: str, runs: Sequence[str], pieces: dict[str, str]) -> N
         table = runs_table(runs)
     elif path.stem == "data":
         table = data_table(pieces)
+    elif read_manifest(Path(runs[0]))["stage"] == "fcm":
+        table = relation_table(runs, pieces)
     else:
         table = score_table(runs, pieces)
     texts = {".csv": table.rows.to_csv(index=False), ".md": as_markdown(table), ".tex": as_latex(table)}

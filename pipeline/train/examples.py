@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
@@ -52,7 +52,7 @@ class Examples:
         self.labels: list[np.ndarray] | None = None
 
     @classmethod
-    def of_job(cls, job: Job, split: str, edges: bool = True, arcs: bool = False) -> "Examples":
+    def of_job(cls, job: Job, split: str, edges: bool = True, arcs: bool = False) -> Self:
         graphs = Shards([folder / f"{split}.arrow" for folder in job.inputs("shards")])
         pieces = Shards([job.input("pieces") / f"{split}.arrow"])
         cache = cache_file(job)

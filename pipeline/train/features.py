@@ -1,12 +1,12 @@
 """A frozen backbone's final embeddings, computed once, on which a head trains alone."""
 
 from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 import numpy as np
 from torch import Tensor
 from torch_geometric.data import Batch
 
-from pipeline.model.task import TaskModel
 from pipeline.train.examples import Examples, as_batch
 from pipeline.train.loop import Trainer
 
@@ -22,14 +22,20 @@ def by_row(
     return dict(sorted(found.items()))
 
 
+class Featured(Protocol):
+    per_node: bool
+
+    def features(self, batch: Batch) -> Tensor: ...
+
+
 class Features:
     """Gives the head what `examples` would, without running the backbone."""
 
-    def __init__(self, model: TaskModel, trainer: Trainer, examples: Examples) -> None:
+    def __init__(self, model: Featured, trainer: Trainer, examples: Examples) -> None:
         self.lengths, self._examples = examples.lengths, examples
         self._sizes = examples.sizes()
         batches = trainer.apply(lambda batch: (model.features(batch), batch.sizes), examples)
-        self._features = by_row(batches, per_node=model.shape.kind == "tagging")
+        self._features = by_row(batches, model.per_node)
 
     def batch(self, rows: Sequence[int]) -> Batch:
         features = np.concatenate([self._features[row] for row in rows])

@@ -1,13 +1,11 @@
 """The fine-tuning job: one task, one cell, one seed."""
 
-import math
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pipeline.errors import PipelineError
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_manifest
 from pipeline.jobs.process import log
@@ -15,7 +13,7 @@ from pipeline.model.storage import save_model
 from pipeline.model.targets import TargetScale, node_counts
 from pipeline.model.task import HeadShape, TaskModel
 from pipeline.score.metrics import score
-from pipeline.score.results import Predictions, write_results
+from pipeline.score.results import Predictions, require_finite, write_results
 from pipeline.tasks import TASKS, Task
 from pipeline.train.examples import Dataset, Examples
 from pipeline.train.features import Features, by_row
@@ -95,12 +93,8 @@ def predict(
     model: TaskModel, scale: TargetScale | None, trainer: Trainer, split: Split, at_most: int | None = None
 ) -> Predictions:
     batches = trainer.apply(lambda batch: (model.outputs(batch), batch.sizes), split.dataset, at_most)
-    outputs = by_row(batches, per_node=model.shape.kind == "tagging")
-    if not math.isfinite(sum(float(values.sum()) for values in outputs.values())):
-        raise PipelineError(
-            "the model's outputs are not finite. Nothing was saved. "
-            "Lower this job's learning rates (the settings that end in _lr)."
-        )
+    outputs = by_row(batches, model.per_node)
+    require_finite(outputs.values())
     if scale is not None:
         outputs = {row: scale.unscaled(values, split.counts[row]) for row, values in outputs.items()}
     ids = split.examples.graphs.values("id")

@@ -109,7 +109,13 @@ class Trainer:
             for parameter, weights in zip(parameters, best_weights, strict=False):
                 parameter.copy_(weights)
         device = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu"
-        return {"best_epoch": best_epoch, "steps": step, "device": device, "precision": self.precision}
+        return {
+            "best_epoch": best_epoch,
+            "best_score": best_score if math.isfinite(best_score) else None,
+            "steps": step,
+            "device": device,
+            "precision": self.precision,
+        }
 
     def step(self, model: nn.Module, optimizer: Any, parameters: list[Tensor], batch: Batch) -> Tensor:
         """One update. Returns the loss, which is NaN if the gradient was not finite."""

@@ -13,3 +13,5 @@ molecules:
   molbert: {epochs: 20, batch_size: 128, encoder_lr: 2.0e-4}
   pretrain: {epochs: 5, encoder_lr: 5.0e-5, network_lr: 3.0e-4}
   finetune: {epochs: 50, encoder_lr: 1.0e-4, network_lr: 3.0e-4, head_only_lr: 3.0e-3}
+relations:
+  finetune: {encoder_lr: 5.0e-5, network_lr: 1.0e-4}

@@ -12,3 +12,7 @@ molecules:
   molbert: {layers: 2, width: 32, heads: 2, train_rows: 3000, valid_rows: 300, epochs: 3, encoder_lr: 3.0e-3}
   pretrain: {train_rows: 1000, valid_rows: 200, epochs: 2, encoder_lr: 1.0e-3, network_lr: 3.0e-3, head_lr: 3.0e-3}
   finetune: {epochs: 6, encoder_lr: 3.0e-3, network_lr: 3.0e-3, head_lr: 3.0e-3}
+relations:
+  vectors: en_core_web_md
+  static: {epochs: 8, batch_size: 16, frozen_rates: [0.4], vector_rates: [0.015]}
+  finetune: {batch_size: 16, encoder_lr: 5.0e-4, head_lr: 3.0e-2, head_only_lr: 3.0e-2}

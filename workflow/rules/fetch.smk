@@ -54,3 +54,41 @@ rule provide_encoder:
         "Providing the encoder {wildcards.artifact}"
     script:
         "../scripts/build.py"
+
+
+vectors = plan.stage("vectors", "provide_vectors")
+
+
+rule provide_vectors:
+    input:
+        vectors.input,
+    output:
+        vectors.output,
+    log:
+        vectors.log,
+    localrule: True
+    params:
+        job=vectors.job,
+    message:
+        "Providing the word vectors {wildcards.artifact}"
+    script:
+        "../scripts/build.py"
+
+
+wordnet = plan.stage("wordnet", "provide_wordnet")
+
+
+rule provide_wordnet:
+    input:
+        wordnet.input,
+    output:
+        wordnet.output,
+    log:
+        wordnet.log,
+    localrule: True
+    params:
+        job=wordnet.job,
+    message:
+        "Providing WordNet"
+    script:
+        "../scripts/build.py"

@@ -1,0 +1,1 @@
+"""The Factor-based Compositional Embedding Model, for relations between two entities in a sentence."""

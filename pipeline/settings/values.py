@@ -1,0 +1,69 @@
+"""The kinds of value that settings take, and the base of every section."""
+
+from collections.abc import Collection
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from pipeline.cells import CELLS
+from pipeline.errors import suggest
+from pipeline.tasks import TASKS
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number.")
+    return value
+
+
+def _null_from_text(value: Any) -> Any:
+    # Nested --config values arrive as strings.
+    return None if isinstance(value, str) and value.lower() in ("null", "none") else value
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if not values:
+        raise ValueError("the list is empty. Name at least one, or leave the setting out.")
+    return _unrepeated(values)
+
+
+def _unrepeated(values: list[Any]) -> list[Any]:
+    for value in values:
+        if values.count(value) > 1:
+            raise ValueError(f"{value!r} is listed twice. List it once.")
+    return values
+
+
+def one_of(kind: str, names: Collection[str]) -> AfterValidator:
+    def check(value: str) -> str:
+        if value not in names:
+            raise ValueError(f"there is no such {kind}. {suggest(value, names)}")
+        return value
+
+    return AfterValidator(check)
+
+
+NUMBER = BeforeValidator(_not_boolean)
+NULLABLE = BeforeValidator(_null_from_text)
+AS_LIST = BeforeValidator(_as_list)
+DISTINCT = AfterValidator(_distinct)
+UNREPEATED = AfterValidator(_unrepeated)
+
+Count = Annotated[int, Field(ge=1), NUMBER]
+Natural = Annotated[int, Field(ge=0, lt=2**32), NUMBER]
+Rate = Annotated[float, Field(gt=0), NUMBER]
+Amount = Annotated[float, Field(ge=0), NUMBER]
+Share = Annotated[float, Field(ge=0, lt=1), NUMBER]
+Cap = Annotated[Annotated[int, Field(ge=2), NUMBER] | None, NULLABLE]
+Name = Annotated[str, Field(min_length=1)]
+Location = Annotated[Name | None, NULLABLE]
+TaskName = Annotated[str, one_of("task", TASKS)]
+CellName = Annotated[str, one_of("cell", CELLS)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
