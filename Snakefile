@@ -4,7 +4,7 @@ import re
 
 from snakemake.utils import min_version
 
-from pipeline.plan.rules import TABLE_NAMES, Rules
+from pipeline.plan.rules import Rules
 
 min_version("9.27")
 

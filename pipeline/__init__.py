@@ -1,1 +1,15 @@
 """Structure-aware embeddings for text and molecules: the logic behind the Snakemake workflow."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pipeline.use.model import Model
+
+
+def load(path: str | os.PathLike[str], device: str = "auto", parser: str | None = None) -> "Model":
+    """Open a pretrained model, a run or an exported folder. `parser` replaces its spaCy pipeline."""
+    from pipeline.use.model import Model
+
+    return Model(Path(path), device, parser)

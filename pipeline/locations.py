@@ -3,13 +3,19 @@
 import os
 from pathlib import Path
 
-PROJECT = Path(__file__).resolve().parent.parent
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel has the workflow inside the package, and a checkout beside it.
+PROJECT = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parent
 PRESETS = PROJECT / "workflow" / "presets"
 SAMPLE_DATA = PROJECT / "data" / "sample"
 
 # Relative to the working directory.
 RAW_DATA = Path("data/raw")
 RESULTS = Path("results")
+
+# In the folder of a saved model.
+DESCRIPTION = "model.json"
+WEIGHTS = "weights.safetensors"
 
 
 def user_cache() -> Path:

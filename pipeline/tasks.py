@@ -1,10 +1,11 @@
 """The built-in tasks. A task is a row of data: its files, columns, labels and metrics."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Domain = Literal["text", "molecule"]
-Kind = Literal["classification", "regression", "tagging", "relation"]
+# `multilabel` is a classification with several yes-or-no targets.
+Kind = Literal["classification", "regression", "tagging", "relation", "multilabel"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Task:
     labels: tuple[str, ...] = ()
     # Regression targets that grow with the size of a molecule.
     extensive: tuple[str, ...] = ()
+    # The columns that a custom task's input came from.
+    columns: tuple[str, ...] = ()
 
     @property
     def scored_splits(self) -> list[str]:
@@ -135,6 +138,36 @@ TASKS = {
     )
 }
 SCORE_TABLES = tuple(dict.fromkeys(task.table for task in TASKS.values()))
+
+CUSTOM_SPLITS = ("train", "valid", "test")
+# What a user's own pretraining corpus is called.
+OWN_CORPORA = {"text": "text-corpus", "molecule": "molecule-corpus"}
+RESERVED_NAMES = {
+    *TASKS,
+    *SCORE_TABLES,
+    *OWN_CORPORA.values(),
+    "runs",
+    "data",
+    "effects",
+    "lm1b",
+    "zinc",
+    "qm9",
+    "molbert",
+}
+
+
+def custom_task(name: str, domain: Domain, kind: Kind) -> Task:
+    """Its labels and metrics are known only once its files are read."""
+    return Task(name, domain, kind, name, (), dict.fromkeys(CUSTOM_SPLITS, 0), report_split="test")
+
+
+def stored_task(name: str, manifest: dict[str, Any]) -> Task:
+    """A built-in task, or the custom one whose `definition` a manifest holds."""
+    if not (definition := manifest.get("definition")):
+        return TASKS[name]
+    lists = {key: tuple(value) for key, value in definition.items() if isinstance(value, list)}
+    return Task(**definition | lists)
+
 
 # The SAE paper pretrains on this many samples, and validates on as many.
 PUBLISHED_CORPUS_ROWS = 30000

@@ -37,6 +37,24 @@ def make_encoder(folder):
     return folder
 
 
+def make_roberta(folder):
+    """A random two-layer RoBERTa with a byte-level tokenizer that is trained on the sample."""
+    import torch
+    from transformers import RobertaConfig, RobertaModel, RobertaTokenizer
+
+    specials = {name: index for index, name in enumerate(["<s>", "<pad>", "</s>", "<unk>", "<mask>"])}
+    text = (SAMPLE_DATA / "lm1b/sentences.txt").read_text().splitlines()
+    tokenizer = RobertaTokenizer(vocab=specials, merges=[]).train_new_from_iterator(
+        text, 500, show_progress=False
+    )
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    shape = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+    config = RobertaConfig(vocab_size=len(tokenizer), max_position_embeddings=66, type_vocab_size=1, **shape)
+    RobertaModel(config).save_pretrained(folder)
+    return folder
+
+
 def make_vectors(file):
     """A GloVe file with a random vector for each word of the relation sample."""
     import numpy as np

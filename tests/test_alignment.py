@@ -14,7 +14,7 @@ from pipeline.model.encoder import Encoder
 from pipeline.parse.text import MAX_CHARACTERS, TextParser
 from pipeline.read.lines import clean_text
 from pipeline.train.examples import Examples
-from tests.support import build_all, plan_for
+from tests.support import build_all, make_roberta, plan_for
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +65,27 @@ def test_a_pair_is_the_tokenizers_own_input_and_two_components(parse, tiny_encod
         component[a] == component[b] for a, b in zip(graph["edge_source"], graph["edge_target"], strict=True)
     )
     assert [graph["nodes"][head] for head in graph["arc_head"][:3]] == ["pilot", "sold", "sold"]
+
+
+@pytest.fixture(scope="module")
+def roberta(tmp_path_factory):
+    folder = make_roberta(tmp_path_factory.mktemp("roberta"))
+    return Tokenizer.from_file(str(folder / "tokenizer.json")), PieceCutter(folder, 3, 512, use_windows=False)
+
+
+@given(
+    st.lists(
+        st.text("The pilot's 😀é中<>.-", min_size=1, max_size=30).filter(str.strip), min_size=1, max_size=2
+    )
+)
+@settings(derandomize=True, deadline=None)
+def test_a_byte_level_tokenizer_gives_each_word_its_pieces(parse, roberta, texts):
+    (tokenizer, cutter), graph = roberta, parse(*texts)
+    row = cutter.cut(graph)
+    assert row["piece_ids"] == tokenizer.encode(*graph["text"]).ids
+    for word, start, stop in zip(graph["nodes"], row["piece_start"], row["piece_stop"], strict=True):
+        text = tokenizer.decode(row["piece_ids"][start:stop], skip_special_tokens=False).strip()
+        assert word in text and " " not in text
 
 
 def test_two_trees_make_a_forest(parse):

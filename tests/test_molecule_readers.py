@@ -88,7 +88,6 @@ def test_smiles_lists_and_tables(tmp_path):
     [
         ("a.csv", "structure,y\nC,1\n", "no column 'smiles'"),
         ("a.csv", 'smiles\nC\n"CC\nN\n', r"a\.csv:3.*quote"),
-        ("a.smi", "CCO\rCCN\r", "CR alone"),
         ("a.pdb", "", "no known molecule format"),
     ],
 )

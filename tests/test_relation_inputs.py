@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.encode.alignment import Sentence, mark
+from pipeline.encode.alignment import Sentence, mark, windows
 from pipeline.errors import PipelineError
 from pipeline.fcm.supersenses import Supersenses
 from pipeline.fcm.vectors import WordVectors
@@ -119,6 +119,17 @@ def test_markers_belong_to_no_word():
     assert marked == Sentence([10, 1, 11, 12, 1, 2, 13, 2], [(0, 1), (2, 4), (6, 7)])
 
 
+def test_windows_keep_the_markers():
+    sentence = Sentence(list(range(10, 18)), [(at, at + 1) for at in range(8)])
+    first, *_, last = windows(mark(mark(sentence, (0, 1), [1]), (7, 8), [2]), room=8, margin=2)
+    assert first.ids[:3] == [1, 10, 1] and last.ids[-3:] == [2, 17, 2] and first.ranges[0] == (1, 2)
+
+
+def test_a_record_without_its_number_is_not_swallowed(tmp_path):
+    (tmp_path / "a.txt").write_text('1\t"<e1>a</e1> <e2>b</e2>"\nOther\n"<e1>c</e1> <e2>d</e2>"\nOther\n')
+    assert [isinstance(row, Rejected) for row in read_semeval(tmp_path / "a.txt", SEMEVAL)] == [False, True]
+
+
 def vectors_of(file):
     out = file.parent / "out"
     out.mkdir()
@@ -158,8 +169,11 @@ def test_every_vector_format_gives_the_same(name, content, tmp_path):
         (GLOVE + b"dog 1 nan 2\n", "'dog' is not finite"),
         (BINARY[:-5], "announces 4 vectors but has 3"),
         (b"", "no word vectors"),
+        (b"a 0.1\nb 1 2\nc 3 4\n", ":1: expected a word and 2"),
+        (b"2 3\nfoo 0.12 x 0.22\nbar 0.11 0.2 0.3\n", ":2: expected a word and 3"),
+        (b"1 0\n", "the width 0"),
     ],
-    ids=range(5),
+    ids=range(8),
 )
 def test_damaged_vectors_are_refused(content, message, tmp_path):
     (tmp_path / "v").write_bytes(content)

@@ -84,7 +84,7 @@ def test_every_module_that_computes_is_in_a_code_digest():
         for names in [TABLE_SOURCE, *(stage.source for stage in STAGES.values())]
         for file in source_files(names)
     }
-    computing = source_files(("read", "parse", "shard", "encode", "model", "train", "score", "tables"))
+    computing = source_files(("read", "parse", "shard", "encode", "model", "train", "score", "tables", "fcm"))
     assert {file for file in computing if file.name != "__init__.py"} <= watched
 
 

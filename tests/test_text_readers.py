@@ -1,5 +1,6 @@
 """GLUE, CoNLL and corpus files, good and bad, and the splits drawn from them."""
 
+import codecs
 import filecmp
 import gzip
 import runpy
@@ -120,7 +121,7 @@ def test_bad_rows_are_rejected_with_file_line_and_value(tmp_path):
         b"1\t2\t3\t \tb\t1",
     ]
     lines += [b"1\t2\t3\ta\tb\tyes", b"", b"1\t2\t3\tcaf\xe9\tb\t0", b"1\t2\t3\tc\td\t0"]
-    file = write(tmp_path / "a.tsv", b"\n".join(lines))
+    file = write(tmp_path / "a.tsv", codecs.BOM_UTF8 + b"\n".join(lines))
     first, *rejected, last = content(read_glue(file, TASKS["qqp"]))
     assert (first, last) == ((["a", "b"], [1]), (["c", "d"], [0]))
     assert [row.source for row in rejected] == [f"{file}:{line}" for line in range(3, 8)]
@@ -152,7 +153,7 @@ def test_the_hubs_unlabelled_rows_are_rejected(tmp_path):
     ("name", "data", "message"),
     [
         ("a.tsv", b"text\tlabel\na\t1\n", "no column 'sentence'. Its columns are 'text', 'label'"),
-        ("a.tsv", "sentence\tlabel\n".encode("utf-16"), "UTF-16"),
+        ("a.tsv", gzip.compress(b"sentence\tlabel\n", mtime=0), "no text file"),
         ("a.tsv.gz", gzip.compress(b"sentence\tlabel\n" + b"a\t1\n" * 99)[:-12], "intact copy"),
         ("a.parquet", b"not parquet", "intact copy"),
     ],

@@ -80,22 +80,29 @@ def truncate(sentences: Sequence[Sentence], room: int) -> list[Sentence]:
     ]
 
 
-def windows(sentence: Sentence, room: int) -> list[Sentence]:
-    """Split between words into parts of at most `room` pieces. A longer word keeps its first pieces."""
+def windows(sentence: Sentence, room: int, margin: int = 0) -> list[Sentence]:
+    """Split between words into parts of at most `room` pieces. A longer word keeps its first pieces.
+
+    At each end a part also keeps up to `margin` pieces that belong to no word, such as markers.
+    """
     if len(sentence.ids) <= room:
         return [sentence]
+    room -= 2 * margin
     groups: list[list[Span]] = []
     for start, stop in sentence.ranges:
         if not groups or stop - groups[-1][0][0] > room:
             groups.append([])
         groups[-1].append((start, min(stop, start + room)))
-    return [
-        Sentence(
-            sentence.ids[group[0][0] : group[-1][1]],
-            [(start - group[0][0], stop - group[0][0]) for start, stop in group],
+    free = set(range(len(sentence.ids))).difference(*(range(*word) for word in sentence.ranges))
+    parts = []
+    for group in groups:
+        first, last = group[0][0], group[-1][1]
+        for _ in range(margin):
+            first, last = first - (first - 1 in free), last + (last in free)
+        parts.append(
+            Sentence(sentence.ids[first:last], [(start - first, stop - first) for start, stop in group])
         )
-        for group in groups
-    ]
+    return parts
 
 
 def lay_out(inputs: Sequence[Sequence[Sentence]], template: Template) -> dict[str, list[int]]:

@@ -42,7 +42,7 @@ class PieceCutter:
         room = self._max_pieces - template.specials
         if self._use_windows:
             (sentence,) = sentences
-            return lay_out([[window] for window in windows(sentence, room)], template)
+            return lay_out([[window] for window in windows(sentence, room, len(self._markers))], template)
         self.truncated += sum(len(sentence.ids) for sentence in sentences) > room
         return lay_out([truncate(sentences, room)], template)
 
@@ -113,9 +113,14 @@ def cut_pieces(job: Job, out: Path) -> dict[str, Any]:
             f"{unknown / total:.0%} of the pieces are unknown to the tokenizer in {job.input('tokenizer')}. "
             "Choose an encoder that was made for this kind of data."
         )
+    if unknown > total / 20:
+        log.warning(
+            "%.0f%% of the pieces are unknown to the encoder, which was made for other data",
+            100 * unknown / total,
+        )
     return {
         "counts": counts,
         "max_pieces": max_pieces,
         "unknown_share": unknown / total,
-        "note": rows.get("note"),
+        **{key: rows.get(key) for key in ("note", "shared", "definition")},
     }

@@ -17,7 +17,8 @@ from pipeline.fcm.tuning import OUT_OF_FOLD, training_sentences
 from pipeline.fcm.vectors import WordVectors
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_json, read_manifest, write_json
-from pipeline.model.weights import DESCRIPTION, load_tensors, load_weights, save_weights
+from pipeline.locations import DESCRIPTION
+from pipeline.model.weights import load_tensors, load_weights, save_weights
 from pipeline.read.lines import Row
 from pipeline.score.results import task_of
 from pipeline.train.curve import Curve

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ from pipeline.fetch.parser import find_pipeline
 from pipeline.jobs.job import Job
 
 _BLOCK_ROWS = 10000
+_MAX_WIDTH = 10000
+# The first lines tell the width, and text from binary.
+_PROBE_BYTES = 1 << 20
 _Entries = Iterator[tuple[bytes, np.ndarray]]
 
 
@@ -67,12 +71,21 @@ def _entries(path: Path, file: Any) -> _Entries:
     """word2vec's files, text or binary, begin with the number of words and the width. GloVe's do not."""
     first = file.readline().removeprefix(b"\xef\xbb\xbf")
     fields = first.split()
-    if len(fields) != 2 or not all(field.isdigit() for field in fields):
-        yield from _text_entries(path, enumerate(chain([first], file), start=1), max(len(fields) - 1, 1))
-        return
-    (count, width), start, found = map(int, fields), file.tell(), 0
-    is_text = _vector(file.readline().split()[1:][-width:], width) is not None
+    start, top = (
+        file.tell(),
+        [line.split() for line in file.read(_PROBE_BYTES).split(b"\n")[:20] if line.strip()],
+    )
     file.seek(start)
+    if len(fields) != 2 or not all(field.isdigit() for field in fields):
+        width = max(mode(map(len, [*top[:-1], fields])) - 1, 1)
+        yield from _text_entries(path, enumerate(chain([first], file), start=1), width)
+        return
+    (count, width), found = map(int, fields), 0
+    if not 0 < width <= _MAX_WIDTH:
+        raise PipelineError(
+            f"{path}:1: the width {width} is not from 1 to {_MAX_WIDTH}. Give a word2vec file."
+        )
+    is_text = any(_vector(each[1:][-width:], width) is not None for each in top)
     for entry in _text_entries(path, enumerate(file, start=2), width) if is_text else _binary(file, width):
         found += 1
         yield entry

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import PipelineError
+from pipeline.locations import RESULTS
 
 MANIFEST = "manifest.json"
 # A copy that is no output of a rule, and so outlives a failed rebuild.
@@ -36,6 +37,17 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     return read_json(folder / MANIFEST)
+
+
+def input_folders(folder: Path, role: str) -> list[Path]:
+    """The artifacts that this one was built from, wherever the results now lie. Raw files are left out."""
+    inputs = [Path(each) for each in read_manifest(folder)["inputs"].get(role, ())]
+    results = folder.resolve().parent.parent
+    return [
+        results / each.relative_to(RESULTS)
+        for each in inputs
+        if len(each.parts) == 3 and each.is_relative_to(RESULTS)
+    ]
 
 
 def table_record(csv_file: Path) -> Path:

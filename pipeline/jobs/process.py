@@ -27,7 +27,7 @@ def main(work: Callable[[], None], name: str, log_file: str, threads: int = 1) -
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"):
         os.environ[variable] = str(min(threads, usable_cpus()))
     keep_freed_memory()
-    _start_logging(name, log_file)
+    start_logging(name, log_file)
     status = 1
     try:
         work()
@@ -85,20 +85,22 @@ def keep_freed_memory() -> None:
 
 
 class _TerminalFormat(logging.Formatter):
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str | None) -> None:
         super().__init__()
-        self.name = name
+        self._prefix = f"{name}: " if name else ""
 
     def format(self, record: logging.LogRecord) -> str:
-        return f"{record.levelname.lower()}: {self.name}: {super().format(record)}"
+        return f"{record.levelname.lower()}: {self._prefix}{super().format(record)}"
 
 
-def _start_logging(name: str, log_file: str) -> None:
-    file = logging.FileHandler(log_file, mode="w", encoding="utf-8")
-    file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+def start_logging(name: str | None = None, log_file: str | None = None) -> None:
     terminal = logging.StreamHandler()
     terminal.setFormatter(_TerminalFormat(name))
     terminal.setLevel(PROGRESS)
-    log.handlers = [file, terminal]
+    log.handlers = [terminal]
+    if log_file:
+        file = logging.FileHandler(log_file, mode="w", encoding="utf-8", errors="backslashreplace")
+        file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        log.addHandler(file)
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -21,7 +21,7 @@ _TRAINING = ("model", "train", *_INPUTS)
 STAGES = {
     "parsers": Stage("fetch.parser:provide_parser", 1, ("fetch/parser.py",)),
     "encoders": Stage("fetch.encoder:provide_encoder", 1, ("fetch/encoder.py",)),
-    "rows": Stage("read.job:read_rows", 1, ("read", "shard", "tasks.py", "elements.py")),
+    "rows": Stage("read.job:read_rows", 1, ("read", "shard", "tasks.py", "elements.py", "parse/identity.py")),
     "shards": Stage("parse.job:parse_shard", 1, ("parse", "shard", "elements.py")),
     "pieces": Stage(
         "encode.pieces:cut_pieces", 1, ("encode/pieces.py", "encode/alignment.py", "encode/morgan.py")

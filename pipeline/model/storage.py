@@ -14,12 +14,15 @@ from torch import nn
 
 from pipeline.errors import PipelineError
 from pipeline.jobs.manifest import read_json, read_manifest, write_json
+from pipeline.locations import DESCRIPTION, WEIGHTS
 from pipeline.model.backbone import Backbone
 from pipeline.model.encoder import Encoder
 from pipeline.model.network import Network, NetworkShape
 from pipeline.model.targets import TargetScale
 from pipeline.model.task import HeadShape, TaskModel
-from pipeline.model.weights import DESCRIPTION, load_weights, save_weights
+from pipeline.model.weights import load_weights, save_weights
+
+__all__ = ["DESCRIPTION", "WEIGHTS", "load_backbone", "load_network", "load_run", "save_model"]
 
 
 def save_model(

@@ -25,11 +25,12 @@ class TargetScale:
         if extensive:
             coefficients[:, extensive] = count_regression(targets[:, extensive], counts)[0]
         residuals = targets - counts @ coefficients
-        offset = np.median(residuals, axis=0)
+        offset = np.nanmedian(residuals, axis=0)
         deviation = np.abs(residuals - offset)
-        scale = np.median(deviation, axis=0) / _NORMAL_MAD
-        scale = np.where(scale > 1e-9, scale, deviation.mean(axis=0))  # more than half are equal
-        return cls(coefficients, offset, np.where(scale > 1e-9, scale, 1.0))
+        scale = np.nanmedian(deviation, axis=0) / _NORMAL_MAD
+        tiny = 1e-9 * np.minimum(np.nanmax(np.abs(targets), axis=0), 1)  # A target may be in moles a litre.
+        scale = np.where(scale > tiny, scale, np.nanmean(deviation, axis=0))  # more than half are equal
+        return cls(coefficients, offset, np.where(scale > tiny, scale, 1.0))
 
     def scaled(self, targets: np.ndarray, counts: np.ndarray) -> np.ndarray:
         return (targets - counts @ self.coefficients - self.offset) / self.scale
@@ -47,6 +48,9 @@ def node_counts(graphs: Shards) -> np.ndarray:
 
 def count_regression(targets: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Least squares on the counts and an intercept: coefficients [K, T] and intercepts [T]."""
+    if np.isnan(targets).any():  # Each target is fitted on the rows that have it.
+        fits = [count_regression(each[~np.isnan(each), None], counts[~np.isnan(each)]) for each in targets.T]
+        return np.hstack([fit[0] for fit in fits]), np.hstack([fit[1] for fit in fits])
     present = counts.any(axis=0)
     design = np.column_stack([counts[:, present], np.ones(len(counts))])
     solution = np.linalg.lstsq(design, targets, rcond=None)[0]

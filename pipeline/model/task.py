@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, l1_loss, mse_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, l1_loss, mse_loss
 from torch_geometric.data import Batch
 
 from pipeline.model.backbone import Backbone
@@ -57,8 +57,11 @@ class TaskModel(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """The loss."""
         outputs = self.outputs(batch)
-        if self.shape.kind == "regression":
-            return (l1_loss if self.shape.absolute_error else mse_loss)(outputs, batch.y)
+        if self.shape.kind in ("regression", "multilabel"):
+            regression = l1_loss if self.shape.absolute_error else mse_loss
+            loss = regression if self.shape.kind == "regression" else binary_cross_entropy_with_logits
+            # A missing label adds nothing, so each known one weighs the same in whichever batch it is.
+            return (loss(outputs, batch.y.nan_to_num(), reduction="none") * ~batch.y.isnan()).mean()
         # Every word weighs the same, whether its batch holds long or short sentences.
         rows = len(batch.sizes) * (self.shape.typical_size if self.shape.kind == "tagging" else 1)
         return cross_entropy(outputs, batch.y, reduction="sum") / rows

@@ -8,9 +8,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from pipeline.jobs.manifest import FORMAT_VERSION, check_version, damaged
-
-DESCRIPTION = "model.json"
-WEIGHTS = "weights.safetensors"
+from pipeline.locations import WEIGHTS
 
 
 def save_weights(out: Path, parts: Mapping[str, Mapping[str, Tensor]]) -> None:

@@ -7,13 +7,15 @@ from typing import Any
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_manifest
 from pipeline.jobs.process import log, pause_collector
+from pipeline.parse.given import GivenTrees
 from pipeline.read.lines import Rejected
 from pipeline.read.rejections import Rejections
 from pipeline.shard.store import ShardWriter, stream_rows
 
 
 def parse_shard(job: Job, out: Path) -> dict[str, Any]:
-    parser = _parser(job)
+    provided = job.optional_input("parser")
+    parser = make_parser(job.settings, provided / "pipeline" if provided else None)
     rejections = Rejections(out, job.folder)
     index, shards = job.settings["shard"], job.settings["shards"]
     counts, notes = {}, Counter[str]()
@@ -36,16 +38,16 @@ def parse_shard(job: Job, out: Path) -> dict[str, Any]:
     return {"counts": counts, "fallbacks": dict(notes), "data": "subset" if lost_evaluation_rows else None}
 
 
-def _parser(job: Job) -> Any:
-    """Imports only the library that the domain needs."""
+def make_parser(settings: dict[str, Any], pipeline: Path | None) -> Any:
+    """The parser of a shard with these settings. Imports only the library that it needs."""
     with pause_collector():
-        if job.settings["domain"] == "molecule":
+        if settings["domain"] == "molecule":
             from pipeline.parse.molecule import MoleculeParser
 
-            return MoleculeParser(**job.settings["parser"])
+            return MoleculeParser(**settings["parser"])
+        if pipeline is None:
+            return GivenTrees()
         from pipeline.parse.relation import RelationParser
         from pipeline.parse.text import TextParser
 
-        return (RelationParser if job.settings.get("mentions") else TextParser)(
-            job.input("parser") / "pipeline"
-        )
+        return (RelationParser if settings.get("mentions") else TextParser)(pipeline)

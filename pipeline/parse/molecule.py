@@ -1,6 +1,7 @@
 """Molecules to graphs: all atoms in canonical order, edges within a radius, and bonds as arcs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from rdkit import Chem, rdBase
@@ -21,6 +22,19 @@ _LEAST_DISTANCE = 0.4
 
 # A molecule with hydrogens in canonical order, its positions, and what was done out of the ordinary.
 _Prepared = tuple[Chem.Mol, np.ndarray | None, list[str | None]]
+
+
+@contextmanager
+def rdkit_failures(row: Row) -> Iterator[None]:
+    """One molecule must never stop a run: whatever goes wrong with it becomes a BadRow."""
+    try:
+        with rdBase.BlockLogs():
+            yield
+    except BadRow as reason:
+        shown = f" ({row['smiles'][:80]})" if row.get("smiles") else ""
+        raise BadRow(f"{reason}{shown}") from None
+    except (ValueError, RuntimeError) as error:
+        raise BadRow(f"RDKit failed: {' '.join(str(error).split())[:200]}") from None
 
 
 class MoleculeParser:
@@ -44,16 +58,13 @@ class MoleculeParser:
     def parse(self, rows: Iterable[Row]) -> Rows:
         for row in rows:
             try:
-                with rdBase.BlockLogs():
-                    graph: Row | Rejected = self._graph(row, *self._prepare(row))
+                with rdkit_failures(row):
+                    graph: Row | Rejected = self._graph(row, *self.prepare(row))
             except BadRow as reason:
-                shown = f" ({row['smiles'][:80]})" if row.get("smiles") else ""
-                graph = Rejected(row["source"], f"{reason}{shown}")
-            except (ValueError, RuntimeError) as error:  # One molecule must never stop a run.
-                graph = Rejected(row["source"], f"RDKit failed: {' '.join(str(error).split())[:200]}")
+                graph = Rejected(row["source"], str(reason))
             yield graph
 
-    def _prepare(self, row: Row) -> _Prepared:
+    def prepare(self, row: Row) -> _Prepared:
         if row.get("elements"):
             return _from_coordinates(
                 row["elements"], np.reshape(row["positions"], (-1, 3)), row.get("smiles")

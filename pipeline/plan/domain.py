@@ -3,11 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.cells import Cell
+from pipeline.locations import portable
 from pipeline.plan.artifact import Artifact, Upstream
-from pipeline.plan.files import DataFolder
+from pipeline.plan.files import DataFolder, are_trees, own_corpus, own_file
 from pipeline.settings.schema import DomainSettings, Settings, Training
 from pipeline.tasks import TASKS
 
@@ -59,11 +61,29 @@ class DomainPlan(ABC):
     @abstractmethod
     def pieces(self, data: str, shards: list[Artifact]) -> Artifact: ...
 
+    def custom_rows(self, name: str) -> Artifact:
+        own = self.settings.custom[name]
+        paths = {split: portable(Path(file)) for split, file in own.files.items()}
+        spec = own.model_dump(exclude={"shards"}) | paths
+        settings = {"domain": self.name, "data": name, "custom": spec, "trees": are_trees(paths.values())}
+
+        def files() -> dict[str, list[Path]]:
+            return {split: [own_file(f"custom.{name}.{split}", file)] for split, file in own.files.items()}
+
+        return Artifact("rows", name, settings, options=self.tolerance, files=files)
+
+    def own_corpus_rows(self, name: str, path: str, column: str, sizes: dict[str, Any]) -> Artifact:
+        files = own_corpus("text.corpus" if self.name == "text" else "molecules.corpus", path)
+        origin = {"corpus": portable(Path(path)), "column": column, "trees": are_trees(files)}
+        settings = {"domain": self.name, "data": self.corpus, **origin, **sizes}
+        return Artifact("rows", name, settings, options=self.tolerance, files=lambda: {"corpus": files})
+
     def scatter(
         self, data: str, rows: Artifact, settings: dict[str, Any], upstream: Upstream
     ) -> list[Artifact]:
         """The parsing jobs. Their number comes from the settings, so that the graph needs no checkpoint."""
-        count = math.ceil(_most_rows(rows.settings) / self.own.shard_rows)
+        own = self.settings.custom.get(data)
+        count = own.shards if own else math.ceil(_most_rows(rows.settings) / self.own.shard_rows)
         return [
             Artifact(
                 "shards",
@@ -120,7 +140,7 @@ class DomainPlan(ABC):
     def runs(self, task: str) -> list[Artifact]:
         """One for each cell and seed, and for each target if they train apart."""
         starts = {name: self.start_of(task, name) for name in self.settings.cells}
-        return [
+        runs = [
             Artifact(
                 "runs",
                 ".".join([task, *target.values(), name, f"seed{seed}"]),
@@ -132,6 +152,20 @@ class DomainPlan(ABC):
             for name, start in starts.items()
             for target in self.targets(task)
             for seed in self.settings.seeds
+        ]
+        return runs + self._baselines(task)
+
+    def _baselines(self, task: str) -> list[Artifact]:
+        shards, is_custom = self.inputs(task)["shards"], task in self.settings.custom
+        if self.settings.task(task).kind != "regression":
+            names = ["training-majority"] if is_custom else []
+        elif self.name == "molecule":
+            names = ["training-mean", "element-count"]
+        else:
+            names = ["training-mean"] if is_custom else []
+        upstream = {"shards": shards} | ({"rows": shards[0].upstream["rows"]} if is_custom else {})
+        return [
+            Artifact("baselines", f"{task}.{name}", {"task": task, "cell": name}, upstream) for name in names
         ]
 
     def targets(self, task: str) -> list[dict[str, str]]:

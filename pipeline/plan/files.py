@@ -1,5 +1,7 @@
 """Find a run's raw files and model folders."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
 from pathlib import Path
 
 from pipeline.errors import PipelineError
@@ -52,6 +54,32 @@ class DataFolder:
             )
         self.downloads[str(self.path / source.saved_as)] = source
         return self.path / source.saved_as
+
+
+def own_file(setting: str, name: str) -> Path:
+    path = Path(portable(Path(name)))
+    if not path.is_file():
+        siblings = [str(file) for file in path.parent.glob("*") if file.is_file()]
+        guess = "".join(f" Did you mean {each!r}?" for each in get_close_matches(str(path), siblings, n=1))
+        raise PipelineError(f"setting {setting} cannot be {name!r}: {path.absolute()} is no file.{guess}")
+    return path
+
+
+def own_corpus(setting: str, name: str) -> list[Path]:
+    """A file, or the data files below a folder."""
+    path = Path(portable(Path(name)))
+    files = Source(("**/*",), "").find(path) if path.is_dir() else [own_file(setting, name)]
+    if not files:
+        raise PipelineError(f"setting {setting} cannot be {name!r}: that folder holds no data file.")
+    return files
+
+
+def are_trees(files: Iterable[Path | str]) -> bool:
+    """Whether the files are CoNLL-U, which needs no parser."""
+    kinds = {str(file).lower().removesuffix(".gz").endswith(".conllu") for file in files}
+    if len(kinds) > 1:
+        raise PipelineError("a corpus mixes CoNLL-U with other files. Keep one kind in its folder.")
+    return kinds == {True}
 
 
 def model_location(name: str) -> str:

@@ -9,7 +9,7 @@ from pipeline.fetch.sources import SMP_ARCHIVE, SMP_IDS, SMP_LMDBS, Source
 from pipeline.plan.artifact import Artifact
 from pipeline.plan.domain import DomainPlan, schedule
 from pipeline.plan.files import model_files, model_location
-from pipeline.tasks import TASKS
+from pipeline.tasks import OWN_CORPORA, TASKS
 
 # Mol-BERT's draw of the corpus: larger than the SAE's, since it needs no conformers.
 MOLBERT_CORPUS = "molbert"
@@ -21,7 +21,9 @@ class MoleculePlan(DomainPlan):
     @property
     def corpus(self) -> str:
         chosen = self.settings.molecules.corpus
-        return chosen if chosen != "auto" else "qm9" if self.folder.is_sample else "zinc"
+        if chosen == "auto":
+            return "qm9" if self.folder.is_sample else "zinc"
+        return chosen if chosen in ("zinc", "qm9") else OWN_CORPORA["molecule"]
 
     @cached_property
     def _smp(self) -> tuple[dict[str, Any], dict[str, Source]]:
@@ -43,11 +45,15 @@ class MoleculePlan(DomainPlan):
 
     def rows(self, data: str) -> Artifact:
         molecules = self.settings.molecules
+        if data in self.settings.custom:
+            return self.custom_rows(data)
         if data in TASKS:
             source, sizes = data, molecules.model_dump(include={"train_rows", "eval_rows"})
         else:
             section = molecules.molbert if data == MOLBERT_CORPUS else molecules.pretrain
             source, sizes = self.corpus, section.model_dump(include={"train_rows", "valid_rows"})
+        if source == OWN_CORPORA["molecule"]:
+            return self.own_corpus_rows(data, molecules.corpus, molecules.corpus_column, sizes)
         if source == "zinc":
             origin, files = {"data_dir": self.folder.identity}, partial(self.folder.files, source)
         else:
@@ -91,14 +97,6 @@ class MoleculePlan(DomainPlan):
     def targets(self, task: str) -> list[dict[str, str]]:
         return (
             [{"target": target} for target in TASKS[task].labels]
-            if self.settings.molecules.per_target
+            if self.settings.molecules.per_target and task in TASKS
             else [{}]
         )
-
-    def runs(self, task: str) -> list[Artifact]:
-        shards = self.inputs(task)["shards"]
-        baselines = [
-            Artifact("baselines", f"{task}.{name}", {"task": task, "cell": name}, {"shards": shards})
-            for name in ("training-mean", "element-count")
-        ]
-        return super().runs(task) + baselines

@@ -32,6 +32,7 @@ def with_upstream(artifacts: Iterable[Artifact], seen: set[str] | None = None) -
 class Plan:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.score_tables = (*SCORE_TABLES, *settings.custom)
         self.folder = DataFolder(settings)
         self.text = TextPlan(settings, self.folder)
         self.domains: dict[str, DomainPlan] = {
@@ -48,12 +49,12 @@ class Plan:
         self.artifacts = {artifact.folder: artifact for artifact in everything}
 
     def domain_of(self, task: str) -> DomainPlan:
-        return self.domains[TASKS[task].domain]
+        return self.domains[self.settings.task(task).domain]
 
     def _runs_of(self, task: str) -> list[Artifact]:
-        return (RelationPlan(self.text) if TASKS[task].kind == "relation" else self.domain_of(task)).runs(
-            task
-        )
+        return (
+            RelationPlan(self.text) if self.settings.task(task).kind == "relation" else self.domain_of(task)
+        ).runs(task)
 
     def _pieces_of(self, task: str) -> Artifact:
         return self.domain_of(task).inputs(task)["pieces"][0]
@@ -64,13 +65,13 @@ class Plan:
         return list(with_upstream(each for runs, pieces in tables for each in (*runs, *pieces.values())))
 
     def tables(self) -> list[str]:
-        wanted = {TASKS[task].table for task in self.tasks}
-        return [table for table in SCORE_TABLES if table in wanted] + ["runs", "data"]
+        wanted = {self.settings.task(task).table for task in self.tasks}
+        return [table for table in self.score_tables if table in wanted] + ["runs", "data"]
 
     def table(self, name: str) -> TableInputs:
-        tasks = self._tasks_of(name) if name in SCORE_TABLES else self.tasks
+        tasks = self._tasks_of(name) if name in self.score_tables else self.tasks
         if not tasks:
-            members = ", ".join(task.name for task in TASKS.values() if task.table == name)
+            members = ", ".join(task.name for task in TASKS.values() if task.table == name) or name
             raise PipelineError(
                 f"setting tasks is {self.settings.tasks}, which leaves {name}.csv empty. "
                 f"Add one of: {members}."
@@ -78,9 +79,9 @@ class Plan:
         pieces = {task: self._pieces_of(task) for task in tasks}
         if name == "data":
             needed = with_upstream(run for task in tasks for run in self.runs[task])
-            corpora = [each for each in needed if each.stage == "pieces" and each.name not in TASKS]
+            corpora = [each for each in needed if each.stage == "pieces" and each.name not in tasks]
             return TableInputs([], pieces | {corpus.name: corpus for corpus in corpora})
         return TableInputs([run for task in tasks for run in self.runs[task]], pieces)
 
     def _tasks_of(self, table: str) -> list[str]:
-        return [task for task in self.settings.tasks if TASKS[task].table == table]
+        return [task for task in self.settings.tasks if self.settings.task(task).table == table]

@@ -41,6 +41,7 @@ class Rules:
         with _stop_on_error():
             self.plan = Plan(load_settings(config))
         self.settings = self.plan.settings
+        self.table_names = (*TABLE_NAMES, *self.settings.custom)
         self.cpus = usable_cpus()
         self._freshness = Freshness()
         self._warned: set[str] = set()
@@ -118,7 +119,8 @@ class Rules:
         folder = self.plan.folder
         if folder.receives_downloads:
             for artifact in self.plan.artifacts.values():
-                self.raw_files(artifact)
+                if "custom" not in artifact.settings:
+                    self.raw_files(artifact)
         return [source.saved_as for source in folder.downloads.values()]
 
     def raw_files(self, artifact: Artifact) -> list[Path]:

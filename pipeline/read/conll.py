@@ -13,7 +13,7 @@ _Token = tuple[int, str | None, Any]
 
 
 def read_conll(path: Path, task: Task) -> Rows:
-    sentences = _parquet_sentences(path, task) if path.suffix == ".parquet" else _column_sentences(path)
+    sentences = _parquet_sentences(path, task) if path.suffix == ".parquet" else column_sentences(path)
     for sentence in sentences:
         yield _row(path, sentence, task)
 
@@ -48,12 +48,14 @@ def _row(path: Path, sentence: list[_Token], task: Task) -> Row | Rejected:
     }
 
 
-def _column_sentences(path: Path) -> Iterator[list[_Token]]:
+def column_sentences(path: Path, encoding: str | None = None, least: int = 2) -> Iterator[list[_Token]]:
+    """The word is the first of at least `least` columns, and the tag the last."""
+
     def is_break(line: tuple[int, str]) -> bool:
         return not line[1].strip() or line[1].startswith("-DOCSTART-")
 
     width = 0
-    for between_sentences, lines in groupby(read_lines(path), key=is_break):
+    for between_sentences, lines in groupby(read_lines(path, encoding), key=is_break):
         if between_sentences:
             continue
         split = [
@@ -62,7 +64,7 @@ def _column_sentences(path: Path) -> Iterator[list[_Token]]:
         ]
         # The first sentence sets the number of columns, by majority in case it holds the faulty line.
         counts = [len(fields) for _, fields in split]
-        width = width or max(2, max(sorted(set(counts), reverse=True), key=counts.count))
+        width = width or max(least, max(sorted(set(counts), reverse=True), key=counts.count))
         yield [
             (number, fields[0], fields[-1])
             if len(fields) == width

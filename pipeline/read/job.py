@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from pipeline.jobs.job import Job
 from pipeline.locations import SAMPLE_DATA
 from pipeline.read.conll import read_conll
-from pipeline.read.corpus import read_sentences
+from pipeline.read.corpus import read_own_corpus, read_sentences
+from pipeline.read.custom import read_custom
 from pipeline.read.draw import hold_out, lowest
 from pipeline.read.glue import read_glue
 from pipeline.read.lines import Row, Rows, read_lines
@@ -19,7 +21,7 @@ from pipeline.read.molecules import read_molecules
 from pipeline.read.relations import read_semeval
 from pipeline.read.smp import read_qm9_corpus, read_smp
 from pipeline.read.splits import Masks, SplitWriter, corpus_masks
-from pipeline.shard.records import MOLECULE_ROW, RELATION_ROW, TEXT_ROW
+from pipeline.shard.records import MOLECULE_ROW, RELATION_ROW, TEXT_ROW, TREE_ROW
 from pipeline.tasks import PUBLISHED_CORPUS_ROWS, TASKS, Task
 
 SAMPLE_MARKER = "SYNTHETIC"
@@ -27,10 +29,11 @@ SAMPLE_MARKER = "SYNTHETIC"
 
 def read_rows(job: Job, out: Path) -> dict[str, Any]:
     data = job.settings["data"]
-    schema = TEXT_ROW if job.settings["domain"] == "text" else MOLECULE_ROW
-    splits = SplitWriter(job, out, RELATION_ROW if data == "semeval" else schema)
+    splits = SplitWriter(job, out, _schema(job.settings))
     details = {}
-    if data == "smp":
+    if "custom" in job.settings:
+        details = read_custom(job, splits, out)
+    elif data == "smp":
         details = read_smp(job, splits, out)
     elif data == "qm9":
         read_qm9_corpus(job, splits, out)
@@ -39,8 +42,20 @@ def read_rows(job: Job, out: Path) -> dict[str, Any]:
     else:
         _read_corpus(job, splits)
     synthetic = any(_is_sample(Path(file)) for files in job.files.values() for file in files)
-    grade = "sample" if synthetic else "full" if _is_complete(data, splits.counts) else "subset"
+    if "custom" in job.settings:
+        complete = not any(count["rejected"] for split, count in splits.counts.items() if split != "train")
+    else:
+        complete = _is_complete(data, splits.counts)
+    grade = "sample" if synthetic else "full" if complete else "subset"
     return {**details, "counts": splits.counts, "data": grade}
+
+
+def _schema(settings: dict[str, Any]) -> pa.Schema:
+    if settings["domain"] == "molecule":
+        return MOLECULE_ROW
+    if settings["data"] == "semeval" or settings.get("custom", {}).get("kind") == "relation":
+        return RELATION_ROW
+    return TREE_ROW if settings.get("trees") else TEXT_ROW
 
 
 def _content(row: Row) -> str:
@@ -75,9 +90,10 @@ def _read_corpus(job: Job, splits: SplitWriter) -> None:
     reader = read_sentences if job.settings["domain"] == "text" else read_molecules
 
     def read() -> Rows:
-        return (row for file in files for row in reader(file))
+        for file in files:
+            yield from read_own_corpus(file, job.settings) if "corpus" in job.settings else reader(file)
 
-    name = str(files[0].parent)
+    name = job.settings.get("corpus") or str(files[0].parent)
     sizes = job.settings["train_rows"], job.settings["valid_rows"]
     splits.draw(name, read, _content, partial(corpus_masks, name, *sizes))
 

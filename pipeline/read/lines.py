@@ -1,9 +1,9 @@
 """What all readers share: lines of plain or gzipped text, rows of Parquet, and rejections."""
 
-import codecs
-import gzip
+import io
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.errors import PipelineError
+from pipeline.read.encoding import open_bytes, text_form
 
-# Python decodes an invalid byte to one of these code points under `surrogateescape`.
-_ESCAPED_BYTES = frozenset(map(chr, range(0xDC80, 0xDD00)))
+MAX_LINE_CHARACTERS = 10_000_000
+# Python decodes an invalid byte to a lone surrogate, and JSON can spell one. No encoding has them.
+_ESCAPED_BYTES = frozenset(map(chr, range(0xD800, 0xE000)))
 
 
 class Rejected(NamedTuple):
@@ -31,30 +33,51 @@ Row = dict[str, Any]
 Rows = Iterator[Row | Rejected]
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Numbered lines without their endings. Only LF ends a line, since sentences may hold other breaks."""
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, str]]:
+    """Numbered lines without their endings. Breaks such as U+2028 end no line, since sentences hold them."""
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            for number, line in enumerate(file, start=1):
-                if number == 1 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                    raise PipelineError(f"{path} is UTF-16. Save it as UTF-8.")
-                if number == 1 and not line.endswith(b"\n") and b"\r" in line.strip():
-                    raise PipelineError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
-                encoding = "utf-8-sig" if number == 1 else "utf-8"
-                yield number, line.decode(encoding, "surrogateescape").rstrip("\r\n")
-    except (OSError, EOFError, zlib.error) as error:
-        raise PipelineError(f"cannot read {path}: {error}. Replace it with an intact copy.") from None
+        encoding, newline = text_form(path, encoding)
+        with io.TextIOWrapper(open_bytes(path), encoding, "surrogateescape", newline) as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), start=1):
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise PipelineError(
+                        f"{path}:{number} is longer than {MAX_LINE_CHARACTERS} characters. "
+                        "Put each row on a line."
+                    )
+                yield number, line.rstrip("\r\n").lstrip("\ufeff")
+    except LookupError:
+        raise PipelineError(
+            f"there is no encoding {encoding!r}. Try cp1251, shift_jis or mac_roman."
+        ) from None
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: Path, error: Exception) -> PipelineError:
+    return PipelineError(f"cannot read {path}: {error}. Replace it with an intact copy.")
+
+
+@contextmanager
+def _parquet(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with open_bytes(path) as content:
+            # Parquet is read from its end, which a gzip stream cannot do.
+            yield pq.ParquetFile(pa.BufferReader(content.read()) if path.suffix.lower() == ".gz" else content)
+    except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
+        raise _unreadable(path, error) from None
+
+
+def parquet_columns(path: Path) -> list[str]:
+    with _parquet(path) as file:
+        return list(file.schema_arrow.names)
 
 
 def read_parquet(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, Row]]:
     """Rows, numbered from 1."""
-    try:
-        with pq.ParquetFile(path) as file:
-            require_columns(path, columns, file.schema_arrow.names)
-            batches = file.iter_batches(batch_size=1000, columns=list(columns), use_threads=False)
-            yield from enumerate((row for batch in batches for row in batch.to_pylist()), start=1)
-    except (OSError, pa.ArrowException) as error:
-        raise PipelineError(f"cannot read {path}: {error}. Replace it with an intact copy.") from None
+    with _parquet(path) as file:
+        require_columns(path, columns, file.schema_arrow.names)
+        batches = file.iter_batches(batch_size=1000, columns=list(columns), use_threads=False)
+        yield from enumerate((row for batch in batches for row in batch.to_pylist()), start=1)
 
 
 def require_columns(path: Path, wanted: Sequence[str], found: Sequence[str]) -> None:

@@ -1,16 +1,21 @@
 """Molecule files: SMILES lists, CSV, SDF and XYZ, plain or gzipped. Parsing checks their chemistry."""
 
-import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pipeline.errors import PipelineError
-from pipeline.read.lines import BadRow, Rejected, Row, Rows, clean_text, read_lines, require_columns
+from pipeline.read.encoding import suffix_of
+from pipeline.read.lines import BadRow, Rejected, Row, Rows, clean_text, read_lines
 from pipeline.read.numbers import geometry, number
 from pipeline.read.qm9 import PROPERTIES, smp_targets
+from pipeline.read.tabular import TABLE_SUFFIXES, Dialect, open_table
+from pipeline.tasks import TASKS
 
+MAX_SMILES_CHARACTERS = 10_000
+_LISTS = (".smi", ".smiles", ".txt")
 # A record's first line, and a function that gives its row or raises BadRow.
 _Records = Iterator[tuple[int, Callable[[], Row]]]
 _Lines = list[tuple[int, str]]
@@ -20,77 +25,65 @@ _QM9_TRAILER = 3
 
 def read_molecules(path: Path, labels: Sequence[str] = ()) -> Rows:
     """`labels` names CSV columns or SDF properties. QM9's extended XYZ brings SMP's targets itself."""
-    name = path.name.removesuffix(".gz")
-    suffix = Path(name).suffix.lower()
-    if suffix not in _FORMATS:
-        raise PipelineError(
-            f"{path} is in no known molecule format. Name it {', '.join(_FORMATS)}, or move it away."
-        )
-    for line, row in _FORMATS[suffix](path, labels):
+    suffix, name = suffix_of(path), path.name.removesuffix(".gz")
+    if suffix in STRUCTURE_FORMATS:
+        records = STRUCTURE_FORMATS[suffix](path)
+    elif suffix in TABLE_SUFFIXES:
+        records = _table(path, labels)
+    elif suffix in _LISTS:
+        records = _smiles_list(path)
+    else:
+        known = ", ".join([*_LISTS, ".csv", *STRUCTURE_FORMATS])
+        raise PipelineError(f"{path} is in no known molecule format. Name it {known}, or move it away.")
+    for line, make in records:
         try:
-            yield {"id": f"{name}:{line}", "source": f"{path}:{line}", "label": [], **row()}
+            row = {"id": f"{name}:{line}", "source": f"{path}:{line}", "label": [], **make()}
+            fields = row.pop("fields", {})
+            if labels and suffix not in (".xyz", *_LISTS):
+                if missing := [label for label in labels if label not in fields]:
+                    raise BadRow(f"it has no property {missing[0]!r}")
+                row["label"] = [number(fields[label]) for label in labels]
+            yield row
         except BadRow as reason:
             yield Rejected(f"{path}:{line}", str(reason))
 
 
-def _smiles_list(path: Path, labels: Sequence[str]) -> _Records:
+def _smiles_list(path: Path) -> _Records:
     """A SMILES on each line, perhaps followed by a name; perhaps a header."""
     for line, text in read_lines(path):
         first = next(iter(text.split()), "")
         if first and not (line == 1 and first.lower() == "smiles"):
-            yield line, partial(_smiles_row, first, [])
+            yield line, partial(smiles_row, first)
 
 
-def _smiles_row(smiles: str, labels: Sequence[str]) -> Row:
+def smiles_row(smiles: str | None) -> Row:
     smiles = clean_text(smiles, "the SMILES")
     if not smiles.isascii() or " " in smiles:  # RDKit would read only a part of it.
         raise BadRow(f"the SMILES {smiles[:80]!r} holds a space or a character that is not ASCII")
-    return {"smiles": smiles, "label": [number(label) for label in labels]}
+    if len(smiles) > MAX_SMILES_CHARACTERS:
+        raise BadRow(f"the SMILES is longer than {MAX_SMILES_CHARACTERS} characters")
+    return {"smiles": smiles}
 
 
 def _table(path: Path, labels: Sequence[str]) -> _Records:
-    records = _csv_records(path)
-    header = [name.strip() for name in next(records, (0, None))[1] or []]
-    wanted = [next((name for name in header if name.lower() == "smiles"), "smiles"), *labels]
-    require_columns(path, wanted, header)
+    def row(values: list[Any] | str) -> Row:
+        if isinstance(values, str):
+            raise BadRow(values)
+        return smiles_row(str(values[0] or "")) | {"fields": dict(zip(labels, values[1:], strict=True))}
 
-    def row(fields: list[str] | None) -> Row:
-        if fields is None:
-            raise BadRow("it has text after a closing quote")
-        if len(fields) != len(header):
-            raise BadRow(f"it has {len(fields)} fields where {len(header)} are expected")
-        smiles, *values = (fields[header.index(name)] for name in wanted)
-        return _smiles_row(smiles, values)
-
-    return ((line, partial(row, fields)) for line, fields in records if fields != [])
+    records = open_table(path, [["smiles", *labels]], Dialect()).records
+    return ((line, partial(row, values)) for line, values in records if values)
 
 
-def _csv_records(path: Path) -> Iterator[tuple[int, list[str] | None]]:
-    """A quoted field may span lines, as ZINC250k's SMILES do. None stands for one badly quoted line."""
-    reader = csv.reader((f"{text}\n" for _, text in read_lines(path)), strict=True)
-    while True:
-        line = reader.line_num + 1
-        try:
-            yield line, next(reader)
-        except StopIteration:
-            return
-        except csv.Error as error:
-            if reader.line_num > line:  # It swallowed later rows, so they cannot be told apart.
-                raise PipelineError(f"{path}:{line}: {error}. Close the quote in this row.") from None
-            yield line, None
-
-
-def _sdf(path: Path, labels: Sequence[str]) -> _Records:
+def _sdf(path: Path) -> _Records:
     def row(lines: _Lines) -> Row:
         block, end, rest = "\n".join(text for _, text in lines).partition("\nM  END")
         if not end:
             raise BadRow("the record has no `M  END` line")
         properties = dict(re.findall(r"^>.*?<(.+?)>.*\n(.*)", rest, flags=re.MULTILINE))
-        if missing := [label for label in labels if label not in properties]:
-            raise BadRow(f"it has no property {missing[0]!r}")
         # Titles come in any encoding, and do not matter.
         molblock = f"{block}{end}\n".encode("ascii", "replace").decode()
-        return {"molblock": molblock, "label": [number(properties[label]) for label in labels]}
+        return {"molblock": molblock, "title": _title(lines[0][1]), "fields": properties}
 
     record: _Lines = []
     for line in read_lines(path):
@@ -103,7 +96,7 @@ def _sdf(path: Path, labels: Sequence[str]) -> _Records:
         yield record[0][0], partial(row, record)
 
 
-def _xyz(path: Path, labels: Sequence[str]) -> _Records:
+def _xyz(path: Path) -> _Records:
     """One or several frames: a count, a comment, and a line for each atom. Any lone count opens a frame."""
     frame: _Lines = []
     for line, text in read_lines(path):
@@ -127,19 +120,19 @@ def _xyz_row(frame: _Lines) -> Row:
     if len(atoms) < count or surplus or any(len(fields) < 4 for fields in atoms):
         raise BadRow(f"expected {count} lines, each with an element and three coordinates")
     row = geometry([fields[0] for fields in atoms], [value for fields in atoms for value in fields[1:4]])
+    row["title"] = _title(frame[1][1])
     if not is_qm9:
-        return row
+        pairs = re.findall(r'([^\s=]+)\s*=\s*("[^"]*"|\S+)', frame[1][1])  # extended XYZ
+        return row | {"fields": {key: value.strip('"') for key, value in pairs}}
     targets = smp_targets([number(value) for value in comment[2:]], row["elements"])
     smiles = trailer[1][0] if len(trailer) > 1 else None
-    return {**row, "id": f"gdb_{comment[1]}", "smiles": smiles, "label": targets}
+    fields = dict(zip(TASKS["smp"].labels, targets, strict=True))
+    return {**row, "id": f"gdb_{comment[1]}", "smiles": smiles, "label": targets, "fields": fields}
 
 
-_FORMATS = {
-    ".smi": _smiles_list,
-    ".smiles": _smiles_list,
-    ".txt": _smiles_list,
-    ".csv": _table,
-    ".sdf": _sdf,
-    ".mol": _sdf,
-    ".xyz": _xyz,
-}
+def _title(line: str) -> str:
+    return " ".join(line.encode("utf-8", "replace").decode().split())
+
+
+# Their rows also have a `title`, and as `fields` the record's named values.
+STRUCTURE_FORMATS = {".sdf": _sdf, ".mol": _sdf, ".xyz": _xyz}

@@ -6,6 +6,7 @@ from pathlib import Path
 from pipeline.errors import PipelineError
 from pipeline.jobs.process import log
 from pipeline.read.lines import Rejected
+from pipeline.spreadsheet import inert
 
 REJECTED = "rejected.csv"
 _SHOWN = 5
@@ -21,7 +22,7 @@ class Rejections:
 
     def record(self, split: str, rejected: list[Rejected]) -> None:
         if rejected:
-            self._write("a", [(split, *row) for row in rejected])
+            self._write("a", [(split, inert(row.source), inert(row.reason)) for row in rejected])
             log.warning(
                 "%d row(s) of %s rejected; all are listed in %s%s",
                 len(rejected),

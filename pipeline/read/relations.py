@@ -62,8 +62,13 @@ def record_row(sentence: str | None) -> Row:
     return untag(sentence)
 
 
-def text_records(path: Path) -> Iterator[Record]:
-    """A numbered sentence, then its label and a comment. A number or a blank line starts another record."""
+def looks_like_semeval(path: Path, encoding: str | None) -> bool:
+    first = next((text for _, text in read_lines(path, encoding) if text.strip()), "")
+    return bool(re.match(r'\s*\d+(\t| +")', first))
+
+
+def text_records(path: Path, encoding: str | None = None) -> Iterator[Record]:
+    """A numbered sentence, then its label and a comment. Any further line starts another record."""
 
     def record(lines: list[tuple[int, str]]) -> Record:
         first = _FIRST_LINE.fullmatch(lines[0][1])
@@ -71,11 +76,15 @@ def text_records(path: Path) -> Iterator[Record]:
         return (lines[0][0], first[1], first[2], label) if first else (lines[0][0], "", None, label)
 
     lines: list[tuple[int, str]] = []
-    for number, text in read_lines(path):
-        if lines and (not text.strip() or _FIRST_LINE.fullmatch(text)):
+    for number, text in read_lines(path, encoding):
+        if text.lstrip().startswith("Comment"):
+            continue
+        if lines and (
+            len(lines) == 2 or not text.strip() or _FIRST_LINE.fullmatch(text) or _TAG.search(text)
+        ):
             yield record(lines)
             lines = []
-        if text.strip() and not text.startswith("Comment"):
+        if text.strip():
             lines.append((number, text))
     if lines:
         yield record(lines)
@@ -84,5 +93,9 @@ def text_records(path: Path) -> Iterator[Record]:
 def _parquet_records(path: Path, task: Task, first_id: int) -> Iterator[Record]:
     names = dict(enumerate(task.labels))
     for number, row in read_parquet(path, ["sentence", "relation"]):
-        label = names.get(row["relation"], row["relation"])
-        yield number, str(first_id + number - 1), row["sentence"] or "", label
+        label = (
+            names.get(row["relation"], row["relation"])
+            if isinstance(row["relation"], int)
+            else row["relation"]
+        )
+        yield number, str(first_id + number - 1), str(row["sentence"] or ""), label

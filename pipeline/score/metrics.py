@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -92,10 +92,49 @@ def _relation(label: str) -> str:
     return label.removesuffix("(e1,e2)").removesuffix("(e2,e1)")
 
 
+def macro_f1(truth: np.ndarray, predicted: np.ndarray) -> float:
+    """The mean over the classes that are true or predicted somewhere."""
+    return float(
+        np.mean([binary_f1(truth == each, predicted == each) for each in np.union1d(truth, predicted)])
+    )
+
+
+def roc_auc(truth: np.ndarray, scores: np.ndarray) -> float:
+    """Of class 1. NaN unless both classes occur."""
+    positives, negatives = int(np.sum(truth == 1)), int(np.sum(truth != 1))
+    if not positives or not negatives:
+        return math.nan
+    return float(
+        (_ranks(scores)[truth == 1].sum() - positives * (positives + 1) / 2) / (positives * negatives)
+    )
+
+
+def rmse(truth: np.ndarray, predicted: np.ndarray) -> float:
+    return float(np.sqrt(np.mean((truth - predicted) ** 2)))
+
+
+def mae(truth: np.ndarray, predicted: np.ndarray) -> float:
+    return float(np.mean(np.abs(truth - predicted)))
+
+
+def class_probabilities(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits.astype(np.float64) - logits.max(1, keepdims=True))
+    return odds / odds.sum(1, keepdims=True)
+
+
+def _defined_mean(values: Iterable[float]) -> float:
+    defined = [value for value in values if not math.isnan(value)]
+    return sum(defined) / len(defined) if defined else math.nan
+
+
 _METRICS: dict[str, Callable[..., float]] = {
     "accuracy": accuracy,
     "f1": binary_f1,
+    "macro_f1": macro_f1,
     "matthews": matthews,
+    "roc_auc": roc_auc,
+    "rmse": rmse,
+    "mae": mae,
     "pearson": pearson,
     "spearman": spearman,
     "entity_f1": entity_f1,
@@ -104,23 +143,43 @@ _METRICS: dict[str, Callable[..., float]] = {
 
 
 def score(task: Task, truth: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> dict[str, float]:
-    """For each row, `outputs` has [1, classes] logits, [n, tags] logits or [1, targets] values.
+    """For each row, `outputs` has [1, classes] logits, [n, tags] logits or [1, targets] values."""
+    if task.kind in ("regression", "multilabel"):
+        return _target_scores(task, np.stack(truth), np.concatenate(outputs))
+    names = np.array(task.labels)
+    if "entity_f1" in task.metrics:
+        tags = [names[row].tolist() for row in truth], [names[row.argmax(1)].tolist() for row in outputs]
+        return {name: _METRICS[name](*tags) for name in task.metrics}
+    true, logits = np.concatenate(truth), np.concatenate(outputs)
+    guessed = logits.argmax(1)
+    scores = {name: _METRICS[name](true, guessed) for name in task.metrics if name != "roc_auc"}
+    if task.kind == "relation":
+        scores["macro_f1"] = relation_f1(names[true].tolist(), names[guessed].tolist())
+    if "roc_auc" in task.metrics:
+        # Each class against the rest. Of two classes, the log-odds keep apart what would round to 1.
+        columns = (
+            {1: logits[:, 1] - logits[:, 0]}
+            if len(names) == 2
+            else dict(enumerate(class_probabilities(logits).T))
+        )
+        scores["roc_auc"] = _defined_mean(roc_auc(true == each, column) for each, column in columns.items())
+    return {name: scores[name] for name in task.metrics}
 
-    A mean absolute error is named after its target.
-    """
-    sides: tuple[object, object]
-    if task.kind == "tagging":
-        names = np.array(task.labels)
-        sides = [names[row].tolist() for row in truth], [names[row.argmax(1)].tolist() for row in outputs]
-    elif task.kind == "relation":
-        names = np.array(task.labels)
-        true, guessed = names[np.concatenate(truth)], names[np.concatenate(outputs).argmax(1)]
-        return {"macro_f1": relation_f1(true.tolist(), guessed.tolist()), "accuracy": accuracy(true, guessed)}
-    elif task.kind == "classification":
-        sides = np.concatenate(truth), np.concatenate(outputs).argmax(1)
-    elif task.metrics == ("mae",):
-        errors = np.abs(np.stack(truth) - np.concatenate(outputs)).mean(axis=0)
-        return dict(zip(task.labels, errors.tolist(), strict=True))
-    else:
-        sides = np.concatenate(truth), np.concatenate(outputs)[:, 0]
-    return {name: _METRICS[name](*sides) for name in task.metrics}
+
+def _target_scores(task: Task, truth: np.ndarray, outputs: np.ndarray) -> dict[str, float]:
+    """Each target is scored on the rows that have it. SMP's errors are named after their targets alone."""
+
+    def of(metric: str, at: int) -> float:
+        known = ~np.isnan(truth[:, at])
+        return _METRICS[metric](truth[known, at], outputs[known, at]) if known.any() else math.nan
+
+    if task.metrics == ("mae",):
+        return {target: of("mae", at) for at, target in enumerate(task.labels)}
+    if len(task.labels) == 1:
+        return {metric: of(metric, 0) for metric in task.metrics}
+    scores = {
+        f"{metric}_{target}": of(metric, at)
+        for metric in task.metrics
+        for at, target in enumerate(task.labels)
+    }
+    return {"roc_auc": _defined_mean(scores.values())} | scores if task.kind == "multilabel" else scores

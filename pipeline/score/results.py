@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,10 +12,10 @@ import pyarrow.parquet as pq
 
 from pipeline.errors import PipelineError
 from pipeline.jobs.job import Job
-from pipeline.jobs.manifest import FORMAT_VERSION, write_json
+from pipeline.jobs.manifest import FORMAT_VERSION, read_manifest, write_json
 from pipeline.jobs.process import log
-from pipeline.score.metrics import score
-from pipeline.tasks import TASKS, Task
+from pipeline.score.metrics import class_probabilities, score
+from pipeline.tasks import TASKS, Task, stored_task
 
 METRICS = "metrics.json"
 
@@ -26,7 +27,10 @@ class Predictions(NamedTuple):
 
 
 def task_of(job: Job) -> Task:
-    return TASKS[job.settings["task"]]
+    name = job.settings["task"]
+    if name in TASKS:
+        return TASKS[name]
+    return stored_task(name, read_manifest(job.optional_input("rows") or job.input("pieces")))
 
 
 def require_finite(outputs: Iterable[np.ndarray]) -> None:
@@ -50,12 +54,13 @@ def write_results(out: Path, task: Task, splits: dict[str, Predictions]) -> dict
         if _is_constant(task, predictions):
             constant.append(split)
     write_json(out / METRICS, {"metrics": metrics})
-    return {"n_eval": {split: len(each.ids) for split, each in splits.items()}, "constant_on": constant}
+    details = {"n_eval": {split: len(each.ids) for split, each in splits.items()}, "constant_on": constant}
+    return details if task.name in TASKS else details | {"definition": asdict(task)}
 
 
 def _is_constant(task: Task, predictions: Predictions) -> bool:
     outputs = np.concatenate(predictions.outputs)
-    answers = outputs if task.kind == "regression" else outputs.argmax(1)
+    answers = outputs if task.kind in ("regression", "multilabel") else outputs.argmax(1)
     return len(answers) > 1 and bool((answers == answers[0]).all())
 
 
@@ -63,24 +68,32 @@ def _columns(task: Task, predictions: Predictions) -> dict[str, Any]:
     ids, truth, outputs = predictions
     names = np.array(task.labels)
     if task.kind == "tagging":
-        tags = [names[row.argmax(1)].tolist() for row in outputs]
-        return {"id": ids, "label": [names[row].tolist() for row in truth], "prediction": tags}
-    values = np.concatenate(outputs).astype(np.float64)
-    if task.kind != "regression":
-        odds = np.exp(values - values.max(1, keepdims=True))
-        probabilities = odds / odds.sum(1, keepdims=True)
-        return {
-            "id": ids,
-            "label": names[np.concatenate(truth)].tolist(),
-            "prediction": names[values.argmax(1)].tolist(),
-            **{
-                f"probability_{name}": column
-                for name, column in zip(task.labels, probabilities.T, strict=True)
-            },
-        }
-    suffixes = [""] if len(task.labels) == 1 else [f"_{target}" for target in task.labels]
-    return {
-        "id": ids,
-        **{f"label{suffix}": column for suffix, column in zip(suffixes, np.stack(truth).T, strict=True)},
-        **{f"prediction{suffix}": column for suffix, column in zip(suffixes, values.T, strict=True)},
-    }
+        labels = {"label": [names[row].tolist() for row in truth]}
+    elif task.kind in ("regression", "multilabel"):
+        labels = _by_target("label", task, np.stack(truth))
+    else:
+        labels = {"label": names[np.concatenate(truth)].tolist()}
+    return {"id": ids, **labels, **prediction_columns(task, outputs)}
+
+
+def prediction_columns(task: Task, outputs: list[np.ndarray]) -> dict[str, list[Any]]:
+    """The same for a run's saved predictions and for `sae predict`."""
+    names = np.array(task.labels)
+    if task.kind == "tagging":
+        return {"prediction": [names[row.argmax(1)].tolist() for row in outputs]}
+    values = np.concatenate([np.zeros((0, len(names))), *outputs])
+    if task.kind == "regression":
+        return _by_target("prediction", task, values)
+    if task.kind == "multilabel":
+        probabilities = (1 + np.tanh(values / 2)) / 2
+        return _by_target("prediction", task, (values > 0).astype(int)) | _by_target(
+            "probability", task, probabilities
+        )
+    return {"prediction": names[values.argmax(1)].tolist()} | _by_target(
+        "probability", task, class_probabilities(values)
+    )
+
+
+def _by_target(prefix: str, task: Task, values: np.ndarray) -> dict[str, Any]:
+    suffixes = [""] if len(task.labels) == 1 else [f"_{name}" for name in task.labels]
+    return {f"{prefix}{suffix}": column.tolist() for suffix, column in zip(suffixes, values.T, strict=True)}

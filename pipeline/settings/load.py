@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 
 from pipeline.errors import PipelineError, suggest
 from pipeline.locations import PRESETS
+from pipeline.settings.custom import CustomTask
 from pipeline.settings.schema import Finetune, Settings
 from pipeline.settings.values import Section
 
@@ -43,7 +44,8 @@ def _validate(values: Mapping[str, Any]) -> Settings:
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        raise PipelineError("\n".join(_explain(details) for details in error.errors())) from None
+        errors = [each for each in error.errors() if each["type"] != "default_factory_not_called"]
+        raise PipelineError("\n".join(_explain(details) for details in errors)) from None
 
 
 def _explain(error: ErrorDetails) -> str:
@@ -51,6 +53,8 @@ def _explain(error: ErrorDetails) -> str:
     key, value = ".".join(path), error["input"]
     if error["type"] == "extra_forbidden":
         return f"unknown setting {key} (set to {value!r}). {_nearest_setting(path)}"
+    if error["type"] == "missing":
+        return f"setting {key} is missing. {_section(path[:-1]).model_fields[path[-1]].description} Add it."
     if error["type"] == "literal_error":
         choices = get_args(_section(path[:-1]).model_fields[path[-1]].annotation)
         return f"setting {key} cannot be {value!r}. {suggest(value, choices)}"
@@ -69,6 +73,8 @@ def _nearest_setting(path: list[str]) -> str:
 def _section(path: list[str]) -> type[Section]:
     if path[:1] == ["overrides"]:
         return Finetune
+    if path[:1] == ["custom"]:
+        return CustomTask
     section: type[Section] = Settings
     for name in path:
         section = type(section.model_fields[name].default)

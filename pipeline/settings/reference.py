@@ -1,9 +1,10 @@
 """Writes docs/settings.md from the schema and the presets: `python -m pipeline.settings.reference`."""
 
 from functools import reduce
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from pipeline.locations import PROJECT
+from pipeline.settings.custom import CustomTask
 from pipeline.settings.load import flat_names, load_settings
 
 _PRESETS = ("quick", "cpu", "paper")
@@ -51,6 +52,12 @@ def reference() -> str:
         sections = [reduce(getattr, path, preset) for preset in presets]
         values = " | ".join(_shown(name, getattr(section, key)) for section in sections)
         lines.append(f"| `{name}` | {values} | {type(sections[0]).model_fields[key].description} |\n")
+    lines.append("\n## A custom task\n\n| Key under `custom.<name>` | Default | Meaning |\n|---|---|---|\n")
+    for key, field in CustomTask.model_fields.items():
+        default = "required" if field.is_required() else _shown(key, field.default)
+        choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
+        lines.append(f"| `{key}` | {default} | {field.description}{listed} |\n")
     return _INTRODUCTION + "".join(lines)
 
 

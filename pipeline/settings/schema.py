@@ -6,6 +6,7 @@ from pydantic import Field, create_model, model_validator
 
 from pipeline.cells import PAPER_CELLS
 from pipeline.fcm.templates import FACTOR_WORDS, FEATURE_SETS
+from pipeline.settings.custom import CustomName, CustomTask
 from pipeline.settings.values import (
     AS_LIST,
     DISTINCT,
@@ -25,7 +26,7 @@ from pipeline.settings.values import (
     TaskName,
     one_of,
 )
-from pipeline.tasks import TASKS
+from pipeline.tasks import TASKS, Task, custom_task
 
 
 class Training(Section):
@@ -87,9 +88,9 @@ class Network(Section):
 
 class DomainSettings(Section):
     train_rows: Cap = None
-    """At most this many training rows a task, drawn with a fixed seed."""
+    """At most this many training rows a built-in task, drawn with a fixed seed."""
     eval_rows: Cap = None
-    """At most this many rows of each evaluation file, drawn with a fixed seed."""
+    """At most this many rows of each of their evaluation files, drawn with a fixed seed."""
     shard_rows: Count = 10000
     """Rows that one parsing job takes."""
     network: Network = Network()
@@ -100,6 +101,10 @@ class DomainSettings(Section):
 class Text(DomainSettings):
     parser: Name = "en_core_web_sm"
     """The spaCy pipeline: a package name or a folder."""
+    corpus: Location = None
+    """Your own file or folder of text to pretrain on, instead of `lm1b/` in the data folder."""
+    corpus_column: Name = "text"
+    """The column to read if that corpus is a table."""
     random_encoder: bool = False
     """Start from the encoder's architecture with random weights."""
     max_pieces: Annotated[int, Field(ge=8), NUMBER] = 256
@@ -135,12 +140,14 @@ class Molecules(DomainSettings):
     encoder: Location = None
     """A Mol-BERT folder to use instead of training one."""
     molbert: MolBert = MolBert()
-    corpus: Literal["auto", "zinc", "qm9"] = "auto"
-    """What to pretrain on. `auto` is `zinc/` in the data folder, or QM9's training split with the sample."""
+    corpus: Name = "auto"
+    """What to pretrain on: `zinc`, `qm9`, or your own file or folder. `auto` is `qm9` with the sample."""
+    corpus_column: Name = "smiles"
+    """The column to read if your own corpus is a table."""
     smp_source: Literal["auto", "qm9pack"] = "auto"
     """`auto` prefers ATOM3D's files and downloads them into `data/raw`; `qm9pack` never uses them."""
     per_target: bool = False
-    """Train one model for each target rather than one for all."""
+    """Train one model for each of SMP's targets rather than one for all."""
     radius: Rate = 4.5
     """Atoms within this many Å share an edge."""
     conformer_seed: Natural = 0
@@ -248,8 +255,12 @@ class Settings(Section):
     """The data folder. Unset, `quick` reads the sample and the other presets use `data/raw`."""
     encoder: Name = "google/bert_uncased_L-2_H-128_A-2"
     """The text encoder: a hub name or a transformers folder."""
-    tasks: Annotated[list[TaskName], AS_LIST, DISTINCT] = list(TASKS)
-    """The tasks to run."""
+    custom: dict[CustomName, CustomTask] = {}
+    """Your own tasks, by name: see below, and [own-data.md](own-data.md)."""
+    tasks: Annotated[list[TaskName], AS_LIST, DISTINCT] = Field(
+        default_factory=lambda given: [*TASKS, *given.get("custom", ())]
+    )
+    """The tasks to run. The default includes the custom ones."""
     cells: Annotated[list[CellName], AS_LIST, DISTINCT] = list(PAPER_CELLS)
     """The rows of each score table."""
     seeds: Annotated[list[Natural], AS_LIST, DISTINCT] = [0]
@@ -277,8 +288,14 @@ class Settings(Section):
     def domain(self, name: str) -> DomainSettings:
         return self.text if name == "text" else self.molecules
 
+    def task(self, name: str) -> Task:
+        own = self.custom.get(name)
+        return custom_task(name, own.domain, own.kind) if own else TASKS[name]
+
     def finetune(self, task: str) -> Finetune:
         """The fine-tuning settings of a task, with its overrides."""
         changed = self.overrides[task].model_dump(exclude_unset=True) if task in self.overrides else {}
-        section = self.relations if TASKS[task].kind == "relation" else self.domain(TASKS[task].domain)
+        section = (
+            self.relations if self.task(task).kind == "relation" else self.domain(self.task(task).domain)
+        )
         return section.finetune.model_copy(update=changed)

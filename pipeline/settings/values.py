@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 from pipeline.cells import CELLS
 from pipeline.errors import suggest
@@ -47,6 +47,14 @@ def one_of(kind: str, names: Collection[str]) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _task(name: str, info: ValidationInfo) -> str:
+    """`custom` is validated before the settings that name tasks. If it has failed, its errors suffice."""
+    names = [*TASKS, *info.data.get("custom", [name])]
+    if name not in names:
+        raise ValueError(f"there is no such task. {suggest(name, names)}")
+    return name
+
+
 NUMBER = BeforeValidator(_not_boolean)
 NULLABLE = BeforeValidator(_null_from_text)
 AS_LIST = BeforeValidator(_as_list)
@@ -61,7 +69,7 @@ Share = Annotated[float, Field(ge=0, lt=1), NUMBER]
 Cap = Annotated[Annotated[int, Field(ge=2), NUMBER] | None, NULLABLE]
 Name = Annotated[str, Field(min_length=1)]
 Location = Annotated[Name | None, NULLABLE]
-TaskName = Annotated[str, one_of("task", TASKS)]
+TaskName = Annotated[str, AfterValidator(_task)]
 CellName = Annotated[str, one_of("cell", CELLS)]
 
 

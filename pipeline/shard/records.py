@@ -5,13 +5,16 @@ For one row, n counts nodes (words or atoms), e edges, a arcs and p word pieces.
 
 import pyarrow as pa
 
+# Of one text. spaCy's parser needs about 1 GB for as many.
+MAX_CHARACTERS = 100_000
+
 _INTS = pa.list_(pa.int32())
 _STRINGS = pa.list_(pa.string())
 
 _IDENTITY = [
     ("id", pa.string()),  # the same whichever rows are drawn
     ("source", pa.string()),  # file and line
-    ("label", pa.list_(pa.float64())),  # a class index, the targets, or [n] tag indices; empty in a corpus
+    ("label", pa.list_(pa.float64())),  # a class index, the targets (NaN if missing) or [n] tag indices
 ]
 
 TEXT_ROW = pa.schema(
@@ -21,6 +24,9 @@ TEXT_ROW = pa.schema(
         ("tokens", _STRINGS),  # null unless the file has its own words
     ]
 )
+
+# A sentence of a CoNLL-U file: each word's head, part of speech and relation.
+TREE_ROW = pa.schema([*TEXT_ROW, ("heads", _INTS), ("tags", _STRINGS), ("relations", _STRINGS)])
 
 # The character offsets at which e1 starts and stops, and then e2.
 RELATION_ROW = TEXT_ROW.append(pa.field("mentions", _INTS))

@@ -15,12 +15,16 @@ FORMAT_VERSION = 1
 _BATCH_ROWS = 1000
 
 
+def _described(schema: pa.Schema, metadata: dict[str, Any]) -> pa.Schema:
+    described = {"format_version": FORMAT_VERSION, **metadata}
+    return schema.with_metadata({key: json.dumps(value) for key, value in described.items()})
+
+
 class ShardWriter:
     """Streams rows to one file. `metadata` values are stored as JSON in the schema."""
 
     def __init__(self, path: Path, schema: pa.Schema, **metadata: Any) -> None:
-        described = {"format_version": FORMAT_VERSION, **metadata}
-        self._schema = schema.with_metadata({key: json.dumps(value) for key, value in described.items()})
+        self._schema = _described(schema, metadata)
         self._writer = pa.ipc.new_file(str(path), self._schema)
         self._pending: list[dict[str, Any]] = []
         self.rows = 0
@@ -76,9 +80,21 @@ class Shards:
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = list(paths)
         readers = [_open(path) for path in self.paths]
-        self.schema = readers[0].schema
+        self._hold(
+            readers[0].schema,
+            [reader.get_batch(i) for reader in readers for i in range(reader.num_record_batches)],
+        )
+
+    @classmethod
+    def in_memory(cls, rows: list[dict[str, Any]], schema: pa.Schema, **metadata: Any) -> Self:
+        """For rows that are used once, and so are written to no file."""
+        shards, schema = cls.__new__(cls), _described(schema, metadata)
+        shards._hold(schema, [pa.RecordBatch.from_pylist(rows, schema=schema)])
+        return shards
+
+    def _hold(self, schema: pa.Schema, batches: list[pa.RecordBatch]) -> None:
+        self.schema, self._batches = schema, batches
         self.metadata = {key.decode(): json.loads(value) for key, value in self.schema.metadata.items()}
-        self._batches = [reader.get_batch(i) for reader in readers for i in range(reader.num_record_batches)]
         self._starts = np.cumsum([0, *(batch.num_rows for batch in self._batches)]).tolist()
         self._views: dict[tuple[int, str], tuple[np.ndarray, np.ndarray]] = {}
 

@@ -9,12 +9,12 @@ import pandas as pd
 from pipeline.cells import CELLS, Cell
 from pipeline.jobs.manifest import read_json, read_manifest, weakest
 from pipeline.score.results import METRICS
-from pipeline.tasks import TASKS, Task
+from pipeline.tasks import Task, stored_task
 
 _DATA_NOTES = {
     "sample": "Rows marked `sample` rest on synthetic sample data. They show that the workflow runs, and "
     "say nothing about the benchmarks.",
-    "subset": "Rows marked `subset` rest on fewer rows than the published data sets have.",
+    "subset": "Rows marked `subset` rest on fewer rows than the whole task or corpus has.",
 }
 
 
@@ -70,8 +70,9 @@ def data_table(pieces: dict[str, str]) -> Table:
 def score_table(runs: Sequence[str], pieces: dict[str, str]) -> Table:
     """A row for each cell, in the order of `runs`: the reported split's scores, averaged over seeds."""
     scores = runs_table(runs).rows
+    tasks = _tasks(pieces)
     scores["column"] = [
-        _column(TASKS[task], *rest) for task, *rest in scores[["task", "split", "metric"]].values
+        _column(tasks[task], *rest) for task, *rest in scores[["task", "split", "metric"]].values
     ]
     scores = scores.dropna(subset="column")
     rows, baselines = [], []
@@ -84,14 +85,14 @@ def score_table(runs: Sequence[str], pieces: dict[str, str]) -> Table:
         else:
             baselines.append({"pretrain": "baseline", "embedding": cell, "finetune": ""} | values)
     frame = pd.DataFrame(rows)
-    notes = [_method_note(scores), *_data_notes(frame), *_loss_notes(pieces), *_constant_notes(runs)]
+    notes = [_method_note(scores, tasks), *_data_notes(frame), *_loss_notes(pieces), *_constant_notes(runs)]
     return Table(frame, pd.DataFrame(baselines), notes)
 
 
 def relation_table(runs: Sequence[str], pieces: dict[str, str]) -> Table:
     """A row for each of FCM's models, feature sets and sources of vectors."""
     scores = runs_table(runs).rows
-    task = TASKS[scores["task"][0]]
+    (task,) = _tasks(pieces).values()
     scores = scores[(scores["split"] == task.report_split) & (scores["metric"] == "macro_f1")]
     rows = []
     for _, group in scores.groupby("cell", sort=False):
@@ -108,6 +109,10 @@ def relation_table(runs: Sequence[str], pieces: dict[str, str]) -> Table:
     return Table(frame, notes=[method, *_data_notes(frame), *_loss_notes(pieces), *_constant_notes(runs)])
 
 
+def _tasks(pieces: dict[str, str]) -> dict[str, Task]:
+    return {name: stored_task(name, read_manifest(Path(folder))) for name, folder in pieces.items()}
+
+
 def _column(task: Task, split: str, metric: str) -> str | None:
     """The column of the task's table that a score belongs in, if any."""
     if split != task.report_split:
@@ -117,9 +122,9 @@ def _column(task: Task, split: str, metric: str) -> str | None:
     return task.name if metric == task.metrics[0] else None
 
 
-def _method_note(scores: pd.DataFrame) -> str:
+def _method_note(scores: pd.DataFrame, tasks: dict[str, Task]) -> str:
     parts = []
-    for task in (TASKS[name] for name in scores["task"].unique()):
+    for task in (tasks[name] for name in scores["task"].unique()):
         metrics = task.metrics if task.table == task.name else task.metrics[:1]
         parts.append(f"{task.name}: {', '.join(metrics)} on {task.report_split}")
     return f"Means over {scores['seed'].nunique()} seed(s). {'; '.join(parts)}."
@@ -133,11 +138,13 @@ def _loss_notes(pieces: dict[str, str]) -> list[str]:
     """No evaluation row leaves a score, or loses words, silently."""
     notes = []
     for name, folder in pieces.items():
-        split = TASKS[name].report_split
         manifest = read_manifest(Path(folder))
+        split = stored_task(name, manifest).report_split
         counts = manifest["counts"][split]
         if manifest["note"]:
             notes.append(f"{name}: {manifest['note']}.")
+        if shared := (manifest.get("shared") or {}).get(split):
+            notes.append(f"{name}: {shared} row(s) of {split} also occur in train.")
         if counts["rejected"]:
             notes.append(f"{name}: {counts['rejected']} row(s) of {split} were rejected and are not scored.")
         if counts["truncated"]:
@@ -152,7 +159,7 @@ def _constant_notes(runs: Sequence[str]) -> list[str]:
         settings = manifest["settings"]
         if (
             manifest["stage"] != "baselines"
-            and TASKS[settings["task"]].report_split in manifest["constant_on"]
+            and stored_task(settings["task"], manifest).report_split in manifest["constant_on"]
         ):
             flagged.append(f"{settings['task']} {settings['cell']} (seed {settings['seed']})")
     return [f"The same prediction for every row: {', '.join(flagged)}."] if flagged else []

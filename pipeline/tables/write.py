@@ -1,5 +1,6 @@
 """Write a table as CSV, with its Markdown and LaTeX twins."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,13 @@ import pandas as pd
 from pipeline.jobs.atomic import atomic_file
 from pipeline.jobs.manifest import read_manifest, table_record, write_json
 from pipeline.jobs.stages import TABLE_SOURCE, source_digest
+from pipeline.spreadsheet import inert
 from pipeline.tables.gather import Table, data_table, relation_table, runs_table, score_table
 
 _LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": ""}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 )
 
 
@@ -27,7 +30,11 @@ def write_table(csv_file: str, runs: Sequence[str], pieces: dict[str, str]) -> N
         table = relation_table(runs, pieces)
     else:
         table = score_table(runs, pieces)
-    texts = {".csv": table.rows.to_csv(index=False), ".md": as_markdown(table), ".tex": as_latex(table)}
+    texts = {
+        ".csv": table.rows.map(inert).to_csv(index=False),
+        ".md": as_markdown(table),
+        ".tex": as_latex(table),
+    }
     for suffix, text in texts.items():
         with atomic_file(path.with_suffix(suffix)) as partial:
             partial.write_text(text, encoding="utf-8")
@@ -38,6 +45,8 @@ def write_table(csv_file: str, runs: Sequence[str], pieces: dict[str, str]) -> N
 
 def _shown(value: Any) -> str:
     if isinstance(value, float) and not pd.isna(value):
+        if 0 < abs(value) < 1e-3:
+            return f"{value:.2e}"
         return f"{value:.4f}" if abs(value) < 100 else f"{value:.1f}"
     return "n/a" if isinstance(value, float) else "" if pd.isna(value) else str(value)
 
@@ -50,9 +59,14 @@ def _numeric(table: Table) -> list[bool]:
     return [pd.api.types.is_numeric_dtype(kind) for kind in table.rows.dtypes]
 
 
+def _as_markdown_text(text: str) -> str:
+    """An underscore inside a word means nothing in Markdown."""
+    return re.sub(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
 def as_markdown(table: Table) -> str:
     grid = [list(table.rows.columns), *_cells(table.rows), *_cells(table.baselines)]
-    grid = [[cell.replace("|", r"\|") for cell in row] for row in grid]
+    grid = [[_as_markdown_text(cell) for cell in row] for row in grid]
     columns = [
         (max(3, *map(len, cells)), right)
         for cells, right in zip(zip(*grid, strict=True), _numeric(table), strict=True)

@@ -2,10 +2,14 @@
 
 import torch
 
-from pipeline.errors import PipelineError
+from pipeline.errors import PipelineError, suggest
+
+_DEVICES = ("auto", "cpu", "cuda")
 
 
 def choose_device(setting: str) -> torch.device:
+    if setting not in _DEVICES:
+        raise PipelineError(f"device cannot be {setting!r}. {suggest(setting, _DEVICES)}")
     if setting == "cuda" and not torch.cuda.is_available():
         raise PipelineError(
             "device is cuda, but torch sees no GPU. Install a CUDA build of torch, or set device=cpu."

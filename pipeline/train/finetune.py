@@ -13,8 +13,8 @@ from pipeline.model.storage import save_model
 from pipeline.model.targets import TargetScale, node_counts
 from pipeline.model.task import HeadShape, TaskModel
 from pipeline.score.metrics import score
-from pipeline.score.results import Predictions, require_finite, write_results
-from pipeline.tasks import TASKS, Task
+from pipeline.score.results import Predictions, require_finite, task_of, write_results
+from pipeline.tasks import Task
 from pipeline.train.examples import Dataset, Examples
 from pipeline.train.features import Features, by_row
 from pipeline.train.loop import Trainer
@@ -31,9 +31,11 @@ class Split:
         self.dataset: Dataset = self.examples
         stored = self.examples.graphs.take("label", range(len(self.examples)))
         if task.kind == "regression":
-            columns = [TASKS[task.name].labels.index(target) for target in task.labels]
+            columns = [task_of(job).labels.index(target) for target in task.labels]
             self.truth = [row[columns] for row in stored]
             self.counts = node_counts(self.examples.graphs) if task.extensive else np.zeros((len(stored), 0))
+        elif task.kind == "multilabel":
+            self.truth = stored
         else:
             self.truth = [row.astype(np.int64) for row in stored]
 
@@ -49,6 +51,8 @@ def finetune(job: Job, out: Path) -> dict[str, Any]:
         train.examples.labels = list(
             scale.scaled(np.stack(train.truth), train.counts).astype(np.float32)[:, None]
         )
+    elif task.kind == "multilabel":
+        train.examples.labels = list(np.stack(train.truth).astype(np.float32)[:, None])
     else:
         train.examples.labels = train.truth
 
@@ -71,9 +75,9 @@ def finetune(job: Job, out: Path) -> dict[str, Any]:
     def validate() -> tuple[float, dict[str, float]]:
         predictions = predict(model, scale, trainer, scored[task.valid_split], job.settings["selection_rows"])
         metrics = score(task, predictions.truth, predictions.outputs)
-        if scale is not None and shape.absolute_error:
-            relative = float(np.mean(np.array(list(metrics.values())) / scale.scale))
-            return -relative, {"scaled_mae": relative, **metrics}
+        if scale is not None and task.metrics[0] in ("mae", "rmse"):
+            relative = float(np.nanmean(np.array(list(metrics.values()))[: len(task.labels)] / scale.scale))
+            return -relative, {f"scaled_{task.metrics[0]}": relative, **metrics}
         return metrics[task.metrics[0]], metrics
 
     seed_stream(job.settings["seed"], "training")
@@ -105,5 +109,5 @@ def predict(
 
 def _task(job: Job) -> Task:
     """The job's task, narrowed to one target if it trains on one."""
-    task = TASKS[job.settings["task"]]
+    task = task_of(job)
     return replace(task, labels=(job.settings["target"],)) if "target" in job.settings else task

@@ -7,6 +7,7 @@ from torch_geometric.data import Batch
 
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_manifest
+from pipeline.jobs.process import log
 from pipeline.model.backbone import Backbone
 from pipeline.model.encoder import Encoder
 from pipeline.model.network import Network, NetworkShape
@@ -25,6 +26,7 @@ def seed_stream(seed: int, stream: str) -> None:
 
 def starting_backbone(job: Job, trainer: Trainer, examples: Examples) -> Backbone:
     """The parts that have a learning rate in the job's schedule are trainable, and the others frozen."""
+    _warn_of_sample_pretraining(job)
     encoder = None if examples.cache else Encoder.load(job.input("encoder") / "encoder")
     backbone = Backbone(encoder, None).to(trainer.device).eval()
     if pretrained := job.optional_input("network"):
@@ -43,6 +45,16 @@ def starting_backbone(job: Job, trainer: Trainer, examples: Examples) -> Backbon
     if backbone.network and threshold is not None and trainer.total_steps(examples) >= threshold:
         backbone.network.compile_messages()
     return backbone.to(trainer.device).eval()
+
+
+def _warn_of_sample_pretraining(job: Job) -> None:
+    starts = [folder for role in ("encoder", "network") if (folder := job.optional_input(role))]
+    on_sample = any(read_manifest(folder)["data"] == "sample" for folder in starts)
+    if on_sample and read_manifest(job.input("pieces"))["data"] != "sample":
+        log.warning(
+            "its SAE was pretrained on the synthetic sample text, so the row is marked `sample`. "
+            "Set text.corpus to real text, or use preset=cpu"
+        )
 
 
 def trained_parts(backbone: Backbone, head: nn.Module, trainer: Trainer) -> list[tuple[nn.Module, float]]:

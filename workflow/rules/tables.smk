@@ -11,7 +11,7 @@ rule write_table:
     log:
         "results/logs/tables/{table}.log",
     wildcard_constraints:
-        table="|".join(TABLE_NAMES),
+        table="|".join(plan.table_names),
     localrule: True
     params:
         table=plan.table,

@@ -1,0 +1,78 @@
+"""Run a model over a file, with progress and a count of the rows that failed."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from pipeline.errors import PipelineError
+from pipeline.jobs.atomic import atomic_file
+from pipeline.jobs.process import PROGRESS, log, pause_collector
+from pipeline.read.lines import Row
+from pipeline.read.tabular import Dialect
+
+_SECONDS_BETWEEN_NOTICES = 30
+
+
+def apply_model(
+    path: Path,
+    source: Path,
+    output: Path,
+    columns: Sequence[str],
+    encoding: str | None,
+    sheet: str | None,
+    device: str,
+    parser: str | None,
+    predicting: bool,
+) -> None:
+    suffixes = (".csv", ".tsv", ".parquet") if predicting else (".parquet",)
+    if output.suffix.lower() not in suffixes or output.is_dir():
+        raise PipelineError(f"cannot write {output}. Name a file that ends in {' or '.join(suffixes)}.")
+    if not source.is_file():
+        raise PipelineError(f"{source} is not a file. Check its path.")
+    if output.exists() and output.samefile(source):
+        raise PipelineError(f"{output} is the input file. Name another output.")
+    with pause_collector():
+        from pipeline.use import files
+        from pipeline.use.model import Model
+
+    model = Model(path, device, parser)
+    if model.recipe.data == "sample":
+        log.warning("this model rests on synthetic sample data")
+    rows = files.read_inputs(model, source, columns, Dialect(encoding, sheet=sheet), predicting)
+    schema = files.prediction_schema(model) if predicting else files.EMBEDDINGS
+    tally = _Tally()
+    chunks = tally.watch(model.predict_rows(rows) if predicting else files.embedding_records(model, rows))
+    with atomic_file(output) as partial:
+        if output.suffix.lower() == ".parquet":
+            files.write_parquet(partial, schema, chunks)
+        else:
+            files.write_csv(partial, schema, chunks, "\t" if output.suffix.lower() == ".tsv" else ",")
+    summary = f"{output} has {tally.rows} row(s), of which {tally.failed} failed{tally.first_failure}"
+    if tally.failed == tally.rows:
+        raise PipelineError(summary)
+    print(summary)
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.rows = self.failed = 0
+        self.first_failure = ""
+
+    def watch(self, chunks: Iterable[list[Row]]) -> Iterator[list[Row]]:
+        console, noticed = Console(stderr=True), time.monotonic()
+        parts = SpinnerColumn(), TextColumn("{task.completed} rows"), TimeElapsedColumn()
+        with Progress(*parts, console=console, transient=True, disable=not console.is_terminal) as progress:
+            task = progress.add_task("", total=None)
+            for chunk in chunks:
+                failures = [record for record in chunk if record["error"]]
+                if failures and not self.failed:
+                    self.first_failure = f"; the first has the id {failures[0]['id']}: {failures[0]['error']}"
+                self.rows, self.failed = self.rows + len(chunk), self.failed + len(failures)
+                progress.update(task, completed=self.rows)
+                if not console.is_terminal and time.monotonic() - noticed > _SECONDS_BETWEEN_NOTICES:
+                    noticed = time.monotonic()
+                    log.log(PROGRESS, "%d rows", self.rows)
+                yield chunk

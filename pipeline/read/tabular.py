@@ -1,0 +1,218 @@
+"""Named columns of a table as people save it: delimited text, JSON Lines, Parquet or an Excel workbook."""
+
+import io
+import json
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pipeline.errors import PipelineError
+from pipeline.read.delimited import DELIMITERS, Fields, delimited_records, split_line
+from pipeline.read.encoding import open_bytes, suffix_of
+from pipeline.read.lines import parquet_columns, read_lines, read_parquet
+
+_JSON = (".jsonl", ".ndjson", ".json")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".parquet", ".xlsx", ".xlsm", ".xls", *_JSON)
+# The header is sought this far below titles and notes.
+_HEADER_LINES = 50
+
+# Sets of column names. The first that the file has in full is read.
+Wanted = Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What is found out unless it is given."""
+
+    encoding: str | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
+    # Whether quotes enclose fields, rather than being text.
+    quoting: bool | None = None
+    # The columns of a delimited file without a header.
+    header: tuple[str, ...] = ()
+
+
+class Record(NamedTuple):
+    line: int
+    # The wanted columns' values, or what is wrong with the row. None is a row without any value.
+    values: list[Any] | str | None
+
+
+class Table(NamedTuple):
+    records: Iterator[Record]
+    delimiter: str | None = None
+
+
+class ColumnsNotFound(PipelineError):
+    pass
+
+
+def open_table(path: Path, wanted: Wanted, dialect: Dialect) -> Table:
+    suffix = suffix_of(path)
+    if suffix == ".xls":
+        raise PipelineError(f"{path} is in Excel's old format. Save it as .xlsx or .csv.")
+    if suffix in (".xlsx", ".xlsm"):
+        return Table(_workbook(path, wanted, dialect.sheet))
+    if suffix == ".parquet":
+        found = parquet_columns(path)
+        names = [found[at] for at in locate(path, wanted, found)]
+        return Table(Record(line, [row[name] for name in names]) for line, row in read_parquet(path, names))
+    if suffix in _JSON:
+        return Table(_json(path, wanted, dialect.encoding))
+    return _delimited(path, wanted, dialect)
+
+
+def _plain(name: Any) -> str:
+    return " ".join(str("" if name is None else name).split()).casefold()
+
+
+def _positions(path: Path, wanted: Wanted, header: Sequence[Any]) -> list[int] | None:
+    """Names match whatever their case and spacing, unless that makes two columns alike."""
+    plain = [_plain(name) for name in header]
+    names = next((each for each in wanted if all(_plain(name) in plain for name in each)), None)
+    if names is None:
+        return None
+    positions = []
+    for name in names:
+        alike = [at for at, found in enumerate(plain) if found == _plain(name)]
+        exact = [at for at in alike if str(header[at]).strip() == name]
+        if len(exact or alike) > 1:
+            raise PipelineError(
+                f"{path} has {len(alike)} columns named {name!r} (numbers "
+                f"{' and '.join(str(at + 1) for at in alike)}). Rename all but one."
+            )
+        positions += exact or alike
+    return positions
+
+
+def locate(path: Path, wanted: Wanted, header: Sequence[Any], what: str = "column") -> list[int]:
+    """The positions of the wanted names, or an error that lists the names found."""
+    if (positions := _positions(path, wanted, header)) is not None:
+        return positions
+    found = [str(name).strip() for name in header if _plain(name)]
+    missing = next(name for name in wanted[0] if _plain(name) not in map(_plain, found))
+    guess = "".join(f" Did you mean {name!r}?" for name in get_close_matches(missing, found, n=1))
+    listed = (
+        f"Its {what.replace('ty', 'tie')}s are {', '.join(repr(name[:60]) for name in found[:40])}."
+        if found
+        else "It has none."
+    )
+    raise ColumnsNotFound(
+        f"{path} has no {what} {missing!r}. {listed}{guess} Check the name, and that the file has a header."
+    )
+
+
+def _likeliest(headers: Iterable[Sequence[Any]]) -> Sequence[Any]:
+    """For a message: the first row that is as full as most rows are."""
+    rows = [(sum(map(bool, map(_plain, row))), row) for row in headers]
+    counts = [count for count, _ in rows if count]
+    usual = max(counts, key=lambda count: (counts.count(count), count), default=0)
+    return next((row for count, row in rows if count >= usual), [])
+
+
+def _select(
+    records: Iterable[tuple[int, Fields]], header: Sequence[Any], positions: list[int]
+) -> Iterator[Record]:
+    width = max(at + 1 for at, name in enumerate(header) if _plain(name))
+    for line, fields in records:
+        if isinstance(fields, str):
+            yield Record(line, fields)
+        elif not any(map(_plain, fields)):
+            # An empty line parts rows. Only where a row has one column can it be a row itself.
+            if len(fields) > 1 or len(header) == 1:
+                yield Record(line, None)
+        elif len(fields) < width or any(map(_plain, fields[len(header) :])):
+            hint = "; put quotes around a value that holds the delimiter" if len(fields) > width else ""
+            yield Record(line, f"it has {len(fields)} fields where {width} are expected{hint}")
+        elif width > 1 and all(_plain(a) == _plain(b) for a, b in zip(fields[:width], header, strict=False)):
+            yield Record(line, "it repeats the header")
+        else:
+            yield Record(line, [fields[at] for at in positions])
+
+
+def _delimited(path: Path, wanted: Wanted, dialect: Dialect) -> Table:
+    """The header is the first line that has the wanted names. That also tells the delimiter."""
+    top = list(
+        islice((each for each in read_lines(path, dialect.encoding) if each[1].strip()), _HEADER_LINES)
+    )
+    delimiters = [dialect.delimiter] if dialect.delimiter else DELIMITERS.get(suffix_of(path), DELIMITERS[""])
+    for line, text in [(0, delimiters[0].join(dialect.header))] if dialect.header else top:
+        splits = [(split_line(text, delimiter), delimiter) for delimiter in delimiters]
+        if fitting := [each for each in splits if _positions(path, wanted, each[0]) is not None]:
+            header, delimiter = max(fitting, key=lambda each: len(each[0]))
+            records = delimited_records(path, line, len(header), delimiter, dialect.encoding, dialect.quoting)
+            return Table(_select(records, header, locate(path, wanted, header)), delimiter)
+    headers = [_likeliest(split_line(text, delimiter) for _, text in top) for delimiter in delimiters]
+    locate(path, wanted, max(headers, key=len))
+    raise AssertionError("a header that has the wanted names is found above")
+
+
+def _json(path: Path, wanted: Wanted, encoding: str | None) -> Iterator[Record]:
+    """An object on each line, or one array of objects. A key that an object lacks counts as blank."""
+
+    def objects() -> Iterator[tuple[int, Any]]:
+        lines = ((line, text) for line, text in read_lines(path, encoding) if text.strip())
+        for index, (line, text) in enumerate(lines):
+            if not index and text.lstrip().startswith("["):
+                try:
+                    yield from enumerate(json.loads("\n".join([text, *(rest for _, rest in lines)])), start=1)
+                except (ValueError, RecursionError) as error:
+                    raise PipelineError(
+                        f"{path} is not valid JSON ({error}). Put one object on each line."
+                    ) from None
+            else:
+                try:
+                    yield line, json.loads(text)
+                except (ValueError, RecursionError):
+                    yield line, None
+
+    keys = list(dict.fromkeys(key for _, each in objects() if isinstance(each, dict) for key in each))
+    spellings = {_plain(key): key for key in keys}
+    chosen = next((names for names in wanted if all(_plain(name) in spellings for name in names)), None)
+    if chosen is None:
+        locate(path, wanted, keys, "key")
+    for line, each in objects():
+        if isinstance(each, dict):
+            plain = {_plain(key): value for key, value in each.items()}
+            yield Record(line, [each.get(name, plain.get(_plain(name))) for name in chosen or ()])
+        else:
+            yield Record(line, "it is not a JSON object on one line")
+
+
+def _workbook(path: Path, wanted: Wanted, sheet: str | None) -> Iterator[Record]:
+    """A formula gives the value that the workbook has stored for it."""
+    import openpyxl
+
+    try:
+        with open_bytes(path) as file, warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(io.BytesIO(file.read()), read_only=True, data_only=True)
+    except (OSError, EOFError, KeyError, ValueError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+        raise PipelineError(f"cannot read {path} as a workbook: {error}. Save it again as .xlsx.") from None
+    pages = book.worksheets
+    if sheet:
+        pages = [pages[at] for at in locate(path, [[sheet]], [page.title for page in pages], "sheet")]
+    found, tops = {}, []
+    for page in pages:
+        page.reset_dimensions()  # Some programs store a wrong size, which would hide rows.
+        rows = enumerate(page.iter_rows(values_only=True), start=1)
+        for _, header in islice(rows, _HEADER_LINES):
+            tops.append(header)
+            if _positions(path, wanted, header) is not None:
+                found[page.title] = header, rows
+                break
+    if len(found) > 1:
+        raise PipelineError(
+            f"{path} has these columns in the sheets {', '.join(map(repr, found))}. Name one sheet."
+        )
+    header, body = next(iter(found.values()), (_likeliest(tops), ()))
+    positions = locate(path, wanted, header)
+    # A short row has blank cells, and a cell beside the table is a note.
+    padded = ((line, [*row, *[None] * len(header)][: len(header)]) for line, row in body)
+    yield from _select(padded, header, positions)

@@ -1,0 +1,108 @@
+"""The settings of one custom task."""
+
+import codecs
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from pipeline.settings.values import AS_LIST, NULLABLE, NUMBER, UNREPEATED, Count, Location, Name, Section
+from pipeline.tasks import RESERVED_NAMES
+
+# Formats in which the input needs no column, and those in which the label needs no name either.
+_WITHOUT_COLUMNS = {"text": (".conllu",), "molecule": (".sdf", ".mol", ".xyz")}
+_ONLY_TABLES = (".csv", ".parquet", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json")
+
+
+def _free_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,59}", name):
+        raise ValueError("a task's name is a letter and then letters, digits, - or _.")
+    if name.lower() in RESERVED_NAMES:
+        raise ValueError("that name belongs to a built-in task, table or corpus. Choose another.")
+    return name
+
+
+def _codec(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("Python knows no such encoding. Try cp1251, shift_jis or mac_roman.") from None
+    return codecs.lookup(name).name
+
+
+def _number_as_name(value: object) -> object:
+    """YAML reads the column name 2020 as a number."""
+    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+CustomName = Annotated[str, AfterValidator(_free_name)]
+_Column = Annotated[Name, BeforeValidator(_number_as_name)]
+_Columns = Annotated[list[_Column], AS_LIST, UNREPEATED]
+
+
+class CustomTask(Section):
+    domain: Literal["text", "molecule"]
+    """What the inputs are."""
+    kind: Literal["classification", "regression", "tagging", "relation"]
+    """What the labels are. Molecules take the first two."""
+    train: Name
+    """The training file."""
+    valid: Location = None
+    """The file that chooses the epoch. Unset, it is split from `train`."""
+    test: Location = None
+    """The file that the table reports. Unset, it is split from `train`."""
+    input: _Columns = []
+    """The column of the text or SMILES, or the two columns of a pair. Formats without columns need none."""
+    label: _Columns = []
+    """The column or property of the label, or those of several targets."""
+    split: Literal["random", "scaffold"] = "random"
+    """How `valid` and `test` are split from `train`. `scaffold` gives them the rarest scaffolds."""
+    held_out: Annotated[float, Field(gt=0, lt=0.5), NUMBER] = 0.1
+    """Share of `train` that each of them takes."""
+    extensive: _Columns = []
+    """Regression targets that grow with a molecule's size, such as total energies, to sum over atoms."""
+    shards: Count = 2
+    """Parsing jobs. Raise it for a large file."""
+    encoding: Annotated[Annotated[str, AfterValidator(_codec)] | None, NULLABLE] = None
+    """The files' encoding, if it is not UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    delimiter: Annotated[Annotated[str, Field(min_length=1, max_length=1)] | None, NULLABLE] = None
+    """Their delimiter, if it is no comma, tab, semicolon or bar."""
+    decimal: Annotated[Annotated[str, Field(pattern=r"^[.,]$")] | None, NULLABLE] = None
+    """Their decimal mark, `.` or `,`, if the values leave it open."""
+    sheet: Annotated[_Column | None, NULLABLE] = None
+    """The sheet of a workbook, if several have the columns."""
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {split: file for split in ("train", "valid", "test") if (file := getattr(self, split))}
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        suffixes = {Path(file.lower().removesuffix(".gz")).suffix for file in self.files.values()}
+        is_text, is_sequence = self.domain == "text", self.kind in ("tagging", "relation")
+        own_format = is_sequence and not self.input and suffixes.isdisjoint((*_ONLY_TABLES, ".conllu"))
+        faults = {
+            f"a molecule task cannot be {self.kind}": not is_text and is_sequence,
+            "split: scaffold and extensive are for molecules": is_text
+            and (self.split != "random" or bool(self.extensive)),
+            "it needs input, the name of the column to read": not (
+                self.input or own_format or suffixes <= set(_WITHOUT_COLUMNS[self.domain])
+            ),
+            "it needs label, the name of the column or property to predict": not (self.label or own_format),
+            "it needs input beside label. CoNLL's and SemEval's own formats need neither": own_format
+            and bool(self.label),
+            "input has too many columns. Only text classification and regression take a pair": len(self.input)
+            > (2 if is_text and not is_sequence else 1),
+            f"{self.kind} takes one label column": is_sequence and len(self.label) > 1,
+            "a column cannot be both input and label": bool(
+                {name.lower() for name in self.input} & {name.lower() for name in self.label}
+            ),
+            "extensive can name only regression targets that label lists": not set(self.extensive)
+            <= set(self.label if self.kind == "regression" else ()),
+            "either all of its files are CoNLL-U or none is": ".conllu" in suffixes and len(suffixes) > 1,
+        }
+        for message, applies in faults.items():
+            if applies:
+                raise ValueError(message)
+        return self

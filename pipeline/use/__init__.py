@@ -1,0 +1,1 @@
+"""Trained models on new inputs: loading, embedding, predicting and exporting."""

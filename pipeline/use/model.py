@@ -1,0 +1,172 @@
+"""What `pipeline.load` returns. Every input gives one result, in order, with a reason if it failed."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pipeline.errors import PipelineError
+from pipeline.fcm.outputs import explanation
+from pipeline.fetch.parser import find_pipeline
+from pipeline.read.lines import BadRow, Row
+from pipeline.read.records import Layout, attempt, input_row
+from pipeline.score.results import prediction_columns
+from pipeline.tasks import GLUE_FILES, Task
+from pipeline.use.networks import Networks
+from pipeline.use.prepare import Preparer
+from pipeline.use.recipe import find_recipe
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Rows in memory at a time.
+_CHUNK_ROWS = 256
+
+
+class _Nodes(NamedTuple):
+    nodes: list[str]
+    vectors: np.ndarray
+
+
+class Embedding(_Nodes):
+    """An input's words or atoms, and a row of `vectors` for each. Both are empty if it has an `error`."""
+
+    error: str | None = None
+    note: str | None = None
+
+
+class Model:
+    def __init__(self, path: Path, device: str = "auto", parser: str | None = None) -> None:
+        self.recipe = find_recipe(path)
+        self.task, self.domain = self.recipe.task, self.recipe.parsing["domain"]
+        pipeline = find_pipeline(parser, "the parser") if parser else self.recipe.parts.get("parser")
+        self._preparer = Preparer(self.recipe, pipeline)
+        self._networks = Networks(self.recipe, self._preparer, device)
+
+    def embed(self, inputs: Iterable[Any]) -> list[Embedding]:
+        """An input is a text, a pair of texts or a SMILES."""
+        rows = self._rows(inputs, Layout(self.domain, None), (1, 2) if self.domain == "text" else (1,))
+        return [embedding for chunk in self.embed_rows(rows) for _, embedding in chunk]
+
+    def predict(self, inputs: Iterable[Any]) -> "pd.DataFrame":
+        """An input is a text, a pair of texts, a list of words, a text with entity tags or a SMILES."""
+        import pandas as pd
+
+        rows = self._rows(inputs, Layout(self.domain, self.trained_task().kind), (self.arity,))
+        records = [record for chunk in self.predict_rows(rows) for record in chunk]
+        return pd.DataFrame(records, columns=self.columns())
+
+    def explain(self, inputs: Iterable[str]) -> "pd.DataFrame":
+        """For an FCM run: each word's and feature's share of each input's winning score."""
+        import pandas as pd
+
+        task = self.trained_task()
+        if task.kind != "relation":
+            raise PipelineError(
+                f"{self.recipe.folder} is no FCM run, and only those explain their predictions."
+            )
+        records = []
+        for chunk in self._compute(
+            self._rows(inputs, Layout("text", "relation"), (1,)), self._networks.explain
+        ):
+            for row, graph, found in chunk:
+                parts = explanation(found, task.labels, self._networks.featuriser.names) if found else [{}]
+                records += [{"id": row["id"], **part, "error": graph.get("error")} for part in parts]
+        return pd.DataFrame(records)
+
+    def trained_task(self) -> Task:
+        if self.task is None:
+            raise PipelineError(
+                f"{self.recipe.folder} is a pretrained model without a task. Predict with a run."
+            )
+        return self.task
+
+    @property
+    def arity(self) -> int:
+        """How many columns an input has."""
+        task = self.trained_task()
+        return len(GLUE_FILES[task.name].text) if task.name in GLUE_FILES else len(task.columns) or 1
+
+    def columns(self) -> list[str]:
+        task = self.trained_task()
+        inputs = ["input"] if self.arity == 1 else ["input_1", "input_2"]
+        words = ["words"] if task.kind == "tagging" else []
+        return ["id", *inputs, *words, *prediction_columns(task, []), "note", "error"]
+
+    def embed_rows(self, rows: Iterable[Row]) -> Iterator[list[tuple[Row, Embedding]]]:
+        def embedding(graph: Row, found: tuple[list[str], np.ndarray] | None) -> Embedding:
+            result = Embedding(*(found or ([], np.zeros((0, 0), dtype=np.float32))))
+            result.error, result.note = graph.get("error"), _note(graph)
+            return result
+
+        for chunk in self._compute(rows, self._networks.embed):
+            yield [(row, embedding(graph, found)) for row, graph, found in chunk]
+
+    def predict_rows(self, rows: Iterable[Row]) -> Iterator[list[Row]]:
+        task, columns = self.trained_task(), self.columns()
+        for chunk in self._compute(rows, self._networks.outputs):
+            records = []
+            for row, graph, outputs in chunk:
+                record = dict.fromkeys(columns) | dict(zip(columns[1:], shown_inputs(row), strict=False))
+                record |= {"id": row["id"], "note": _note(graph), "error": graph.get("error")}
+                if outputs is not None and not np.isfinite(outputs).all():
+                    record["error"] = "the model's output is not finite"
+                elif outputs is not None:
+                    record |= {
+                        name: values[0] for name, values in prediction_columns(task, [outputs]).items()
+                    }
+                    record |= {"words": graph["nodes"]} if "words" in record else {}
+                records.append(record)
+            yield records
+
+    def _compute(
+        self, rows: Iterable[Row], function: Callable[[list[Row]], Sequence[Any]]
+    ) -> Iterator[list[tuple[Row, Row, Any]]]:
+        """Chunks of each row, its graph, and the function's value for it, which is None after an error."""
+        rows = iter(rows)
+        while chunk := list(islice(rows, _CHUNK_ROWS)):
+            graphs = self._preparer.parse(chunk)
+            usable = [graph for graph in graphs if "error" not in graph]
+            values = iter(function(usable) if usable else ())
+            yield [
+                (row, graph, None if "error" in graph else next(values))
+                for row, graph in zip(chunk, graphs, strict=True)
+            ]
+
+    def _rows(self, inputs: Iterable[Any], layout: Layout, arities: tuple[int, ...]) -> Iterator[Row]:
+        if isinstance(inputs, str | dict) or hasattr(inputs, "columns"):
+            raise PipelineError(
+                f"the inputs are one {type(inputs).__name__}. Give a list of them, or one column."
+            )
+
+        def row(values: list[Any]) -> Row:
+            if len(values) not in arities:
+                raise BadRow(f"it has {len(values)} part(s), and this model takes {arities[-1]}")
+            return input_row(layout, values)
+
+        for index, value in enumerate(inputs):
+            value = value.tolist() if isinstance(value, np.ndarray) else value
+            values = list(value) if isinstance(value, list | tuple) and layout.kind != "tagging" else [value]
+            given = values[: max(arities)]
+            yield attempt(partial(row, values)) | {
+                "id": str(index),
+                "source": f"input {index}",
+                "given": given,
+            }
+
+
+def shown_inputs(row: Row) -> list[str | None]:
+    """A row's input as it was given, made fit for any file."""
+
+    def shown(value: Any) -> str:
+        text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        return text.strip().encode("utf-8", "replace").decode()
+
+    return [None if value is None else shown(value) for value in row["given"]]
+
+
+def _note(graph: Row) -> str | None:
+    return ", ".join(graph.get("notes", ())) or None

@@ -1,0 +1,106 @@
+"""A saved model's weights at work on parsed rows."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch_geometric.data import Batch
+
+from pipeline.encode.inputs import kept_nodes
+from pipeline.errors import PipelineError
+from pipeline.fcm.contextual import ContextualFcm, RelationExamples
+from pipeline.fcm.factors import Featuriser
+from pipeline.fcm.model import Fcm, FcmShape
+from pipeline.fcm.outputs import Explained, explained_rows
+from pipeline.fcm.static import StaticModel
+from pipeline.fcm.vectors import WordVectors
+from pipeline.jobs.manifest import read_json
+from pipeline.locations import DESCRIPTION
+from pipeline.model.backbone import Backbone
+from pipeline.model.storage import load_backbone, load_run
+from pipeline.model.targets import node_counts
+from pipeline.model.weights import load_weights
+from pipeline.read.lines import Row
+from pipeline.train.batches import evaluation_order, load_batches
+from pipeline.train.device import choose_device
+from pipeline.train.examples import Examples
+from pipeline.train.features import by_row
+from pipeline.use.prepare import Preparer
+from pipeline.use.recipe import Recipe
+
+_BATCH_ROWS = 32
+
+
+class Networks:
+    """Computes in float32, whatever precision the model was trained in."""
+
+    def __init__(self, recipe: Recipe, preparer: Preparer, device: str) -> None:
+        self._recipe, self._preparer, self._device = recipe, preparer, choose_device(device)
+        self._description = read_json(recipe.folder / DESCRIPTION)
+        self._backbone: Backbone | None = None
+        if recipe.task and recipe.task.kind != "relation":
+            self._model, self._scale = load_run(recipe.folder)
+            self._backbone = self._model.to(self._device).backbone
+        elif recipe.cutting:
+            self._backbone = load_backbone(recipe.folder).to(self._device)
+
+    def _apply(self, function: Callable[[Batch], Any], examples: Examples) -> Iterator[tuple[list[int], Any]]:
+        order = evaluation_order(examples.lengths, _BATCH_ROWS)
+        for rows, batch in zip(order, load_batches(examples, order, self._device), strict=True):
+            with torch.no_grad():
+                value = function(batch)
+            yield rows, value
+
+    def embed(self, graphs: list[Row]) -> list[tuple[list[str], np.ndarray]]:
+        backbone = self._backbone
+        if backbone is None:
+            raise PipelineError(
+                f"{self._recipe.folder} has static word vectors and no encoder. Give another model."
+            )
+        examples = Examples(*self._preparer.shards(graphs, whole=True), edges=backbone.network is not None)
+        vectors = by_row(self._apply(lambda batch: (backbone(batch), batch.sizes), examples), per_node=True)
+        masks = kept_nodes(examples.pieces, range(len(graphs)))
+        return [
+            ([node for node, kept in zip(graph["nodes"], masks[row], strict=True) if kept], vectors[row])
+            for row, graph in enumerate(graphs)
+        ]
+
+    def outputs(self, graphs: list[Row]) -> list[np.ndarray]:
+        """For each row, as `score` takes them."""
+        assert self._recipe.task is not None
+        if self._recipe.task.kind == "relation":
+            return [row.scores[None] for row in self.explain(graphs)]
+        model = self._model
+        examples = Examples(
+            *self._preparer.shards(graphs, whole=False), edges=model.backbone.network is not None
+        )
+        outputs = by_row(
+            self._apply(lambda batch: (model.outputs(batch), batch.sizes), examples), model.per_node
+        )
+        if self._scale is None:
+            return list(outputs.values())
+        counts = node_counts(examples.graphs)[:, : len(self._scale.coefficients)]
+        return [self._scale.unscaled(values, counts[row]) for row, values in outputs.items()]
+
+    @cached_property
+    def featuriser(self) -> Featuriser:
+        return Featuriser(self._description, self._recipe.parts.get("wordnet"))
+
+    @cached_property
+    def _fcm(self) -> StaticModel | ContextualFcm:
+        folder = self._recipe.folder
+        if self._backbone is None:
+            return StaticModel(folder, self.featuriser, WordVectors(self._recipe.parts["vectors"]))
+        head = Fcm(FcmShape(**self._description["fcm"]))
+        head.load_state_dict(load_weights(folder, "head"))
+        return ContextualFcm(self._backbone, head).to(self._device).eval()
+
+    def explain(self, graphs: list[Row]) -> list[Explained]:
+        if isinstance(self._fcm, StaticModel):
+            return self._fcm.explain(graphs)
+        edges = self._fcm.backbone.network is not None
+        examples = RelationExamples(*self._preparer.shards(graphs, whole=False), edges=edges)
+        examples.factors = [self.featuriser.factors(graph) for graph in graphs]
+        return explained_rows(graphs, examples.factors, self._apply(self._fcm.explain, examples))

@@ -1,0 +1,64 @@
+"""New rows to graphs and batches, in memory, exactly as the workflow prepared the model's own rows."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from pipeline.encode.pieces import PieceCutter
+from pipeline.errors import PipelineError
+from pipeline.parse.job import make_parser
+from pipeline.read.lines import Rejected, Row
+from pipeline.shard.records import PIECES
+from pipeline.shard.store import Shards
+from pipeline.use.recipe import Recipe
+
+
+class Preparer:
+    def __init__(self, recipe: Recipe, pipeline: Path | None) -> None:
+        """`pipeline` is the spaCy pipeline's folder, if there is one."""
+        self._recipe, self._pipeline = recipe, pipeline
+        self._parsers: dict[tuple[bool, bool], Any] = {}
+        self._cutters: dict[tuple[bool, bool], PieceCutter] = {}
+
+    def _parser(self, row: Row) -> Any:
+        has_tree, has_mentions = key = "heads" in row, "mentions" in row
+        if key not in self._parsers:
+            if "text" in row and not has_tree and not self._pipeline:
+                raise PipelineError(
+                    "this model learnt from CoNLL-U trees, and has no parser. Give CoNLL-U, or name as "
+                    "the parser a spaCy pipeline that makes trees of the same style."
+                )
+            settings = self._recipe.parsing | {"mentions": has_mentions}
+            self._parsers[key] = make_parser(settings, None if has_tree else self._pipeline)
+        return self._parsers[key]
+
+    def parse(self, rows: Sequence[Row]) -> list[Row]:
+        """Each row's graph, or a row with an `error`. All rows are of one kind."""
+        usable = [row for row in rows if "error" not in row]
+        graphs = iter(self._parser(usable[0]).parse(usable) if usable else ())
+        found = [row if "error" in row else next(graphs) for row in rows]
+        return [{"error": graph.reason} if isinstance(graph, Rejected) else graph for graph in found]
+
+    def shards(self, graphs: list[Row], whole: bool) -> tuple[Shards, Shards]:
+        """The graphs and their pieces. `whole` keeps every word of a single text, whatever training did."""
+        cutting = self._recipe.cutting
+        assert cutting is not None
+        pieces = []
+        for graph in graphs:
+            is_pair = len(graph.get("text", ())) > 1
+            key = (whole or cutting["windows"]) and not is_pair, "mentions" in graph and "markers" in cutting
+            if key not in self._cutters:
+                folder = self._recipe.parts["encoder"]
+                self._cutters[key] = PieceCutter(folder, cutting["unknown_id"], cutting["max_pieces"], *key)
+            before = self._cutters[key].truncated
+            pieces.append(self._cutters[key].cut(graph))
+            if self._cutters[key].truncated > before:
+                graph["notes"] = [f"cut to {cutting['max_pieces']} pieces"]
+        parser = self._parser(graphs[0])
+        schema: pa.Schema = parser.schema
+        return (
+            Shards.in_memory(graphs, schema, **parser.metadata),
+            Shards.in_memory(pieces, PIECES, pad_id=cutting["pad_id"]),
+        )

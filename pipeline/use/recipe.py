@@ -1,0 +1,93 @@
+"""All that a saved model needs to take new inputs: where its parts are, and how its inputs were prepared."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import PipelineError
+from pipeline.jobs.manifest import MANIFEST, input_folders, read_json, read_manifest
+from pipeline.tasks import Task, stored_task
+
+EXPORT = "export.json"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    folder: Path
+    # None for a pretrained model.
+    task: Task | None
+    # The settings of the parsing job, and of the PieceCutter unless the model has static word vectors.
+    parsing: dict[str, Any]
+    cutting: dict[str, Any] | None
+    # Those that it has of `encoder`, `parser`, `vectors` and `wordnet`.
+    parts: dict[str, Path]
+    # What it rests on: `sample`, `subset` or `full`.
+    data: str
+
+    def description(self) -> dict[str, Any]:
+        task = asdict(self.task) if self.task else None
+        return {
+            "definition": task,
+            "parsing": self.parsing,
+            "cutting": self.cutting,
+            "parts": list(self.parts),
+            "data": self.data,
+        }
+
+
+def find_recipe(path: Path) -> Recipe:
+    folder = path.expanduser().resolve()
+    folder = folder.parent if folder.is_file() else folder
+    if (folder / EXPORT).exists():
+        stored = read_json(folder / EXPORT)
+        task = stored_task("", stored) if stored["definition"] else None
+        parts = {name: folder / name for name in stored["parts"]}
+        return Recipe(folder, task, stored["parsing"], stored["cutting"], parts, stored["data"])
+    if not (folder / MANIFEST).exists() or read_manifest(folder)["stage"] not in (
+        "pretrained",
+        "runs",
+        "fcm",
+    ):
+        raise PipelineError(
+            f"{path} is no model. Give a folder in results/runs, results/fcm or results/pretrained, or an "
+            "exported one. `sae ls` lists them."
+        )
+    return _from_manifests(folder)
+
+
+def _from_manifests(folder: Path) -> Recipe:
+    manifest = read_manifest(folder)
+    settings = manifest["settings"]
+
+    def upstream(of: Path, role: str) -> Path | None:
+        found = next(iter(input_folders(of, role)), None)
+        if found and not (found / MANIFEST).exists():
+            raise PipelineError(
+                f"{folder} needs {found}, which is missing. Leave a run where it was built, and move "
+                "a copy made with `sae export`."
+            )
+        if found and role != "shards" and read_manifest(found)["finished"] > manifest["finished"]:
+            raise PipelineError(f"{found} was rebuilt after {folder}, which uses it. Run the workflow again.")
+        return found
+
+    shard, pieces = upstream(folder, "shards"), upstream(folder, "pieces")
+    assert shard is not None
+    parsing = {
+        key: value for key, value in read_manifest(shard)["settings"].items() if not key.startswith("shard")
+    }
+    parts = {role: found for role in ("vectors", "wordnet") if (found := upstream(folder, role))}
+    if parser := upstream(shard, "parser"):
+        parts["parser"] = parser / "pipeline"
+    cutting = None
+    if pieces:
+        tokenizer, cut = upstream(pieces, "tokenizer"), read_manifest(pieces)
+        assert tokenizer is not None
+        cutting = cut["settings"] | {"max_pieces": cut["max_pieces"]}
+        cutting |= {key: read_manifest(tokenizer)[key] for key in ("unknown_id", "pad_id")}
+        holder = folder if (folder / "encoder").is_dir() else upstream(folder, "encoder")
+        assert holder is not None
+        parts["encoder"] = holder / "encoder"
+    task = stored_task(settings["task"], manifest) if "task" in settings else None
+    if task and "target" in settings:
+        task = replace(task, labels=(settings["target"],))
+    return Recipe(folder, task, parsing, cutting, parts, manifest["data"])
