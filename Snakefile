@@ -4,15 +4,21 @@ import re
 
 from snakemake.utils import min_version
 
+from pipeline.plan.hooks import Hooks
 from pipeline.plan.rules import Rules
 
 min_version("9.27")
 
 plan = Rules(config, workflow.is_main_process)
+hooks = Hooks(plan, workflow)
 
-# `--cores 8` on 2 CPUs would start 8 threads. A cluster run has `--jobs`, and is left alone.
-if workflow.resource_settings.nodes is None and (workflow.resource_settings.cores or 0) > plan.cpus:
-    workflow.register_resource("_cores", plan.cpus)
+
+onstart:
+    hooks.start()
+
+
+onerror:
+    hooks.report_failures()
 
 
 wildcard_constraints:

@@ -1,11 +1,40 @@
 """Errors that a user can mend, which are shown without a traceback."""
 
+import errno
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class PipelineError(Exception):
     """A fault in the input or the settings. The message says where it is and what to do."""
+
+
+def known_cause(error: BaseException) -> str | None:
+    """The message for a failure that is no fault of the code, however a library has wrapped it."""
+    texts = []
+    link: BaseException | None = error
+    while link is not None:
+        texts.append(f"{type(link).__name__} {link}")
+        link = link.__context__
+    text = " ".join(texts)
+    for number in (errno.ENOSPC, errno.EDQUOT):
+        if os.strerror(number) in text:
+            return (
+                f"the disk is full ({os.strerror(number)}). Finished results and checkpoints are kept. Free "
+                "some space (`sae clean` shows what is unused, and results/encoded/*/vectors.h5 may go), "
+                "and run the same command."
+            )
+    if isinstance(error, PipelineError):
+        return str(error)
+    if "MemoryError" in text or "can't allocate memory" in text:
+        return (
+            f"out of memory ({str(error).partition(chr(10))[0][:200]}). Run fewer jobs at once, spread the "
+            "batch over more `devices`, or lower batch_size or max_pieces."
+        )
+    if isinstance(error, OSError) and error.filename:
+        return f"cannot use {error.filename}: {error.strerror}. Mend that, and run the same command."
+    return None
 
 
 def suggest(value: object, choices: Iterable[str]) -> str:

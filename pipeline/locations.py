@@ -13,9 +13,18 @@ SAMPLE_DATA = PROJECT / "data" / "sample"
 RAW_DATA = Path("data/raw")
 RESULTS = Path("results")
 
+# In the results, beside the stages' folders.
+CHECKPOINTS = "checkpoints"
+LOCKS = ".locks"
+
 # In the folder of a saved model.
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
+
+
+def checkpoint_folder(artifact: Path) -> Path:
+    """Outside the artifact, whose unfinished folder is removed when its job fails."""
+    return artifact.parent.parent / CHECKPOINTS / artifact.name
 
 
 def user_cache() -> Path:

@@ -142,6 +142,8 @@ SCORE_TABLES = tuple(dict.fromkeys(task.table for task in TASKS.values()))
 CUSTOM_SPLITS = ("train", "valid", "test")
 # What a user's own pretraining corpus is called.
 OWN_CORPORA = {"text": "text-corpus", "molecule": "molecule-corpus"}
+# Stands beside the tasks in the setting `devices`.
+PRETRAINING = "pretraining"
 RESERVED_NAMES = {
     *TASKS,
     *SCORE_TABLES,
@@ -153,6 +155,7 @@ RESERVED_NAMES = {
     "zinc",
     "qm9",
     "molbert",
+    PRETRAINING,
 }
 
 

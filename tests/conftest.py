@@ -51,6 +51,22 @@ def small_text(tiny_encoder, spacy_pipeline):
 
 
 @pytest.fixture(scope="session")
+def small_molecules():
+    """Likewise for molecules."""
+    sizes = {"train_rows": 40, "valid_rows": 12, "epochs": 2, "batch_size": 16}
+    return {
+        "device": "cpu",
+        "molecules": {
+            "train_rows": 40,
+            "eval_rows": 12,
+            "molbert": {**sizes, "width": 16, "min_count": 1},
+            "pretrain": {**sizes, "node_width": 8, "arc_width": 8},
+            "finetune": {"epochs": 2, "batch_size": 16},
+        },
+    }
+
+
+@pytest.fixture(scope="session")
 def small_relations(small_text, tmp_path_factory):
     from pipeline.settings.load import merge
     from tests.support import make_vectors, make_wordnet

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -95,23 +96,45 @@ def build_all(artifacts):
     return [Path(artifact.folder) for artifact in artifacts]
 
 
-def snakemake(folder, config, *arguments, env=None):
-    """Runs the real workflow. Returns the exit status and all output."""
+def snakemake_command(folder, config, *arguments):
     folder.mkdir(exist_ok=True)
     settings = folder / "settings.yaml"
     settings.write_text(yaml.safe_dump(config))
     command = [sys.executable, "-m", "snakemake", *arguments, "--snakefile", PROJECT / "Snakefile"]
-    command += [
-        "--directory",
-        folder,
-        "--configfile",
-        settings,
-        *([] if "--cores" in arguments else ["--cores", "2"]),
-    ]
+    cores = [] if {"--cores", "--profile"} & set(arguments) else ["--cores", "2"]
+    return [*command, "--directory", folder, "--configfile", settings, *cores]
+
+
+def snakemake(folder, config, *arguments, env=None):
+    """Runs the real workflow. Returns the exit status and all output."""
+    command = snakemake_command(folder, config, *arguments)
     result = subprocess.run(
         command, capture_output=True, text=True, env={**os.environ, **(env or {})}, check=False
     )
     return result.returncode, result.stdout + result.stderr
+
+
+def wait_for(condition, seconds=300):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the awaited state never came"
+        time.sleep(0.02)
+    return value
+
+
+def saved_outputs(folder):
+    """An artifact's weights, predictions and curve, but not its times."""
+    import pandas as pd
+    from safetensors.torch import load_file
+
+    weights = {
+        f"{file.name}:{name}": value
+        for file in folder.rglob("*.safetensors")
+        for name, value in load_file(file).items()
+    }
+    predictions = {file.stem: pd.read_parquet(file) for file in folder.glob("predictions/*.parquet")}
+    return weights, predictions, pd.read_csv(folder / "curve.csv").drop(columns="seconds")
 
 
 def jobs_in(output):

@@ -1,5 +1,6 @@
 """The commands of `sae`. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.errors import PipelineError
+from pipeline.errors import PipelineError, known_cause
 from pipeline.jobs.process import start_logging
 from pipeline.locations import PROJECT, RESULTS
 
@@ -32,6 +33,7 @@ Sheet = Annotated[str | None, typer.Option(help="The sheet to read, if several h
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 Parser = Annotated[str | None, typer.Option(help="A spaCy pipeline to use instead of the model's own.")]
 Directory = Annotated[Path, typer.Option("--directory", "-d", help="The folder that holds results/.")]
+_TAKES_SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 
 @app.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
@@ -72,7 +74,9 @@ def ls(
 
 @app.command()
 def inspect(
-    path: Annotated[Path, typer.Argument(help="An artifact, one of its files, or an exported folder.")],
+    path: Annotated[
+        Path, typer.Argument(help="An artifact, one of its files, a checkpoint or an exported folder.")
+    ],
     row: Annotated[int | None, typer.Option(min=0, help="Show this row, counted from 0.")] = None,
     split: Annotated[
         str | None, typer.Option(help="The row's split. Default: a run's reported one, else train.")
@@ -133,11 +137,40 @@ def export(model: ModelPath, folder: Annotated[Path, typer.Argument(help="A new 
     print(f"Exported to {folder}")
 
 
+@app.command(context_settings=_TAKES_SETTINGS)
+def clean(
+    context: typer.Context,
+    delete: Annotated[bool, typer.Option("--delete", help="Remove them.")] = False,
+    directory: Directory = Path(),
+) -> None:
+    """Show the artifacts that some settings do not use. Give --configfile and --config as to `sae run`."""
+    from pipeline.cli.clean import clean as clean_results
+    from pipeline.cli.planning import enter_plan
+
+    clean_results(enter_plan("clean", context.args, directory), delete)
+
+
+@app.command(context_settings=_TAKES_SETTINGS)
+def partial(context: typer.Context, directory: Directory = Path()) -> None:
+    """Write score tables of what has finished so far. Give --configfile and --config as to `sae run`."""
+    from pipeline.cli.planning import enter_plan
+    from pipeline.tables.partial import write_partial_tables
+
+    plan = enter_plan("partial", context.args, directory)
+    written = write_partial_tables(plan, plan.tables())
+    print(
+        "\n".join(f"Wrote {directory / path}" for path in written)
+        or "No score of these settings is finished."
+    )
+
+
 def main() -> None:
     start_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A user's text may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if sys.argv[1:2] == ["run"]:
         run(sys.argv[2:])  # The option parser would drop a `--`.
     try:
         app(prog_name="sae")
     except (PipelineError, OSError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {known_cause(error) or error}")

@@ -10,6 +10,7 @@ from rich.filesize import decimal
 from pipeline.cli.terminal import bytes_in, flatten, print_table
 from pipeline.errors import PipelineError
 from pipeline.jobs.manifest import MANIFEST, input_folders, read_json, read_manifest
+from pipeline.locations import CHECKPOINTS
 from pipeline.use.recipe import EXPORT
 
 _SHOWN_REJECTIONS = 20
@@ -27,7 +28,21 @@ def artifact_folder(path: Path) -> Path:
     raise PipelineError(f"{path} is no artifact: it has no {MANIFEST}. `sae ls` lists the artifacts.")
 
 
+def _show_checkpoint(file: Path) -> None:
+    from pipeline.train.checkpoint import describe
+
+    found = describe(file)
+    state = {key: _listed(value) for key, value in found["state"].items() if key not in ("curve", "losses")}
+    facts = {"size": decimal(bytes_in(file)), "fit": found["fit"], **state, "origin": found["origin"]}
+    print_table(flatten(facts), f"Checkpoint {file}")
+
+
 def show_summary(path: Path) -> None:
+    files = [path] if path.is_file() else sorted(path.glob("*.safetensors"))
+    if files and files[0].resolve().parent.parent.name == CHECKPOINTS:
+        for file in files:
+            _show_checkpoint(file)
+        return
     folder = artifact_folder(path)
     is_export = (folder / EXPORT).is_file()
     manifest = read_json(folder / EXPORT) if is_export else read_manifest(folder)

@@ -44,7 +44,7 @@ class CachedVectors:
             self._offsets = file[self._split]["offsets"][:]
             self._vectors = file[self._split]["vectors"]
         except (OSError, KeyError) as error:
-            raise damaged(self._path, error) from None
+            raise damaged(self._path, error, dispensable=True) from None
         self._owner = os.getpid()
 
     def take(self, rows: Sequence[int]) -> np.ndarray:

@@ -8,7 +8,9 @@ import numpy as np
 
 from pipeline.encode.cache import CACHE, create_cache
 from pipeline.encode.inputs import encoder_inputs, kept_sizes
+from pipeline.jobs.atomic import LEFTOVERS, final_path, remove
 from pipeline.jobs.job import Job
+from pipeline.jobs.locks import artifact_lock
 from pipeline.jobs.manifest import read_manifest
 from pipeline.jobs.process import log, pause_collector
 from pipeline.shard.store import Shards
@@ -72,21 +74,23 @@ def _batches(lengths: np.ndarray) -> list[list[int]]:
 
 
 def _reserve(job: Job, out: Path, needed: int) -> bool:
-    """Claim room in the budget. A job announces its claim before it counts, so no room is taken twice."""
-    (out / _RESERVATION).write_text(json.dumps(needed))
-    taken = 0
-    for folder in out.parent.iterdir():
-        if folder.name == Path(job.folder).name:
-            continue  # about to be replaced
-        taken += _claim(folder)
-    if taken <= job.options["cache_gb"] * 1e9:
-        return True
-    (out / _RESERVATION).unlink()
+    """Claim room in the budget. Jobs take turns, and each announces its claim before it counts."""
+    with artifact_lock(out.with_name("cache-budget")):
+        (out / _RESERVATION).write_text(json.dumps(needed))
+        # This job's earlier cache is about to be replaced.
+        others = (folder for folder in out.parent.iterdir() if folder.name != Path(job.folder).name)
+        if sum(map(_claim, others)) <= job.options["cache_gb"] * 1e9:
+            return True
+        (out / _RESERVATION).unlink()
     return False
 
 
 def _claim(folder: Path) -> int:
     """The bytes that a folder holds or has announced. Its job may finish while this looks."""
+    if folder.match(LEFTOVERS):
+        lock = artifact_lock(final_path(folder))
+        if not lock.is_taken() and lock.enforced:  # Its job was killed.
+            remove(folder)
     try:
         return int(json.loads((folder / _RESERVATION).read_text()))
     except (OSError, ValueError):

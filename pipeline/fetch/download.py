@@ -2,7 +2,6 @@
 
 import shutil
 import tarfile
-import tempfile
 from pathlib import Path
 
 import pooch
@@ -11,7 +10,7 @@ import pyarrow.parquet as pq
 
 from pipeline.errors import PipelineError
 from pipeline.fetch.sources import Source
-from pipeline.jobs.atomic import atomic_file
+from pipeline.jobs.atomic import atomic_file, scratch_path
 from pipeline.jobs.process import PROGRESS, log
 
 _TIMEOUT_SECONDS = 60
@@ -25,7 +24,7 @@ def download(source: Source, data_dir: Path) -> None:
         # The scratch folder is outside the data set's own, where any file would count as data.
         with (
             atomic_file(destination) as partial,
-            tempfile.TemporaryDirectory(dir=data_dir, prefix=".") as scratch,
+            scratch_path(data_dir / source.saved_as.replace("/", "_")) as scratch,
         ):
             downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS, chunk_size=1 << 20)
             fetched = Path(

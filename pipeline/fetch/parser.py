@@ -71,7 +71,7 @@ def conda_commands(package: str) -> dict[str, Callable[[Path], list[str]]]:
 def _download(name: str, series: str, cached: Path, setting: str) -> None:
     failures = []
     with atomic_folder(cached) as unfinished:
-        target = unfinished.with_name(f".{name}.download")
+        target = cached.with_name(f".{name}.download")
         for origin, command in _commands(name, series, target):
             log.log(PROGRESS, "downloading %s from %s", name, origin)
             shutil.rmtree(target, ignore_errors=True)

@@ -1,11 +1,13 @@
 """Versioned JSON files, above all the `manifest.json` that describes each artifact."""
 
 import json
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from pipeline.errors import PipelineError
+from pipeline.jobs.atomic import atomic_file
 from pipeline.locations import RESULTS
 
 MANIFEST = "manifest.json"
@@ -29,7 +31,7 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
         version = content["format_version"]
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise damaged(path, error) from None
     check_version(path, version, FORMAT_VERSION)
     return content
@@ -37,6 +39,13 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     return read_json(folder / MANIFEST)
+
+
+def restore_manifest(folder: Path) -> None:
+    """Snakemake deletes a manifest before a rebuild. If that failed, the old artifact is still whole."""
+    if not (folder / MANIFEST).exists() and (folder / SPARE_MANIFEST).exists():
+        with atomic_file(folder / MANIFEST) as partial:
+            shutil.copy2(folder / SPARE_MANIFEST, partial)
 
 
 def input_folders(folder: Path, role: str) -> list[Path]:
@@ -55,10 +64,11 @@ def table_record(csv_file: Path) -> Path:
     return csv_file.with_name(f".{csv_file.stem}.json")
 
 
-def damaged(path: Path, cause: Exception) -> PipelineError:
+def damaged(path: Path, cause: Exception, dispensable: bool = False) -> PipelineError:
     return PipelineError(
         f"{path} is missing or damaged ({cause}). "
         f"Delete {path.parent} and run the same command to rebuild it."
+        + (" Or delete that file alone, and jobs do without it." if dispensable else "")
     )
 
 

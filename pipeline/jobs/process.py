@@ -4,18 +4,22 @@ import ctypes
 import gc
 import logging
 import os
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import NoReturn
 
-from pipeline.errors import PipelineError
+from pipeline.errors import known_cause
 
 log = logging.getLogger("pipeline")
 # Shown in the terminal, like warnings; plain information goes to the job's log alone.
 PROGRESS = logging.INFO + 5
 logging.addLevelName(PROGRESS, "PROGRESS")
+# A time limit or pre-emption, and Ctrl-C.
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def usable_cpus() -> int:
@@ -27,18 +31,32 @@ def main(work: Callable[[], None], name: str, log_file: str, threads: int = 1) -
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"):
         os.environ[variable] = str(min(threads, usable_cpus()))
     keep_freed_memory()
-    start_logging(name, log_file)
+    start_logging(name)
     status = 1
     try:
+        start_logging(name, log_file)
         work()
         status = 0
-    except PipelineError as error:
-        log.error("%s", error)
-    except Exception:
-        log.exception("unexpected failure")
+    except KeyboardInterrupt:
+        log.error("stopped by SIGINT.")
+    except Exception as error:
+        cause = known_cause(error)
+        log.error("%s", cause or f"unexpected failure: {error!r}", exc_info=not cause)
     logging.shutdown()
     sys.stdout.flush()
     os._exit(status)  # Every output is closed, and unloading torch would take most of a second.
+
+
+@contextmanager
+def on_stop_signals(handle: Callable[[int], None]) -> Iterator[None]:
+    """Calls `handle` instead of ending the process. Only the main thread can."""
+    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda number, frame: handle(number)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 class _NoPandas:
@@ -99,8 +117,13 @@ def start_logging(name: str | None = None, log_file: str | None = None) -> None:
     terminal.setLevel(PROGRESS)
     log.handlers = [terminal]
     if log_file:
-        file = logging.FileHandler(log_file, mode="w", encoding="utf-8", errors="backslashreplace")
+        file = logging.FileHandler(log_file, encoding="utf-8", errors="backslashreplace")
         file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         log.addHandler(file)
     log.setLevel(logging.INFO)
     log.propagate = False
+    logging.raiseExceptions = False  # A log on a full disk must not bury the message in tracebacks.
+
+
+def log_file() -> str | None:
+    return next((each.baseFilename for each in log.handlers if isinstance(each, logging.FileHandler)), None)

@@ -11,7 +11,7 @@ from pipeline.locations import portable
 from pipeline.plan.artifact import Artifact, Upstream
 from pipeline.plan.files import DataFolder, are_trees, own_corpus, own_file
 from pipeline.settings.schema import DomainSettings, Settings, Training
-from pipeline.tasks import TASKS
+from pipeline.tasks import PRETRAINING, TASKS
 
 
 class Start(NamedTuple):
@@ -26,7 +26,7 @@ def schedule(training: Training, *parts: str) -> dict[str, Any]:
     return training.model_dump(include=shared | {f"{part}_lr" for part in parts})
 
 
-def _most_rows(settings: dict[str, Any]) -> int:
+def most_rows(settings: dict[str, Any]) -> int:
     """How many rows the read job with these settings should give."""
     if settings["data"] not in TASKS:
         return int(settings["train_rows"] + settings["valid_rows"])
@@ -44,7 +44,9 @@ class DomainPlan(ABC):
     def __init__(self, settings: Settings, folder: DataFolder) -> None:
         self.settings, self.folder = settings, folder
         self.own: DomainSettings = settings.domain(self.name)
-        self.options = settings.model_dump(include={"device", "loader_workers", "cache_gb", "compile_after"})
+        self.options = settings.model_dump(
+            include={"device", "loader_workers", "cache_gb", "compile_after", "checkpoint_minutes"}
+        )
         self.tolerance = {"max_rejected": settings.max_rejected}
         self._inputs: dict[str, Upstream] = {}
 
@@ -60,6 +62,11 @@ class DomainPlan(ABC):
 
     @abstractmethod
     def pieces(self, data: str, shards: list[Artifact]) -> Artifact: ...
+
+    def training_options(self, workload: str, cell: str | None = None) -> dict[str, Any]:
+        """`workload` is a task, or pretraining. A head that trains alone is too small to spread."""
+        alone = cell is not None and Cell.parse(cell).head_only
+        return self.options | {"devices": 1 if alone else self.settings.devices.get(workload, 1)}
 
     def custom_rows(self, name: str) -> Artifact:
         own = self.settings.custom[name]
@@ -83,7 +90,7 @@ class DomainPlan(ABC):
     ) -> list[Artifact]:
         """The parsing jobs. Their number comes from the settings, so that the graph needs no checkpoint."""
         own = self.settings.custom.get(data)
-        count = own.shards if own else math.ceil(_most_rows(rows.settings) / self.own.shard_rows)
+        count = own.shards if own else math.ceil(most_rows(rows.settings) / self.own.shard_rows)
         return [
             Artifact(
                 "shards",
@@ -120,7 +127,14 @@ class DomainPlan(ABC):
         }
         upstream = {"encoder": [encoder], **self.inputs(self.corpus)}
         caches = self.cache(self.corpus, encoder) if mode == "sae" else {}
-        return Artifact("pretrained", f"{self.name}.{mode}", settings, upstream, caches, self.options)
+        return Artifact(
+            "pretrained",
+            f"{self.name}.{mode}",
+            settings,
+            upstream,
+            caches,
+            self.training_options(PRETRAINING),
+        )
 
     def start_of(self, task: str, name: str, marked: bool = False) -> Start:
         """What a cell's runs on a task share. `marked` puts markers around a relation's entities."""
@@ -147,7 +161,7 @@ class DomainPlan(ABC):
                 {**start.settings, **target, "seed": seed},
                 start.upstream,
                 start.caches,
-                self.options,
+                self.training_options(task, name),
             )
             for name, start in starts.items()
             for target in self.targets(task)

@@ -5,14 +5,13 @@ is merely touched, and forget all when `.snakemake/` is left behind.
 """
 
 import os
-import shutil
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 from pipeline.jobs.atomic import atomic_file
 from pipeline.jobs.fingerprint import digest, file_digest, fingerprint
-from pipeline.jobs.manifest import SPARE_MANIFEST, read_json, read_manifest, table_record
+from pipeline.jobs.manifest import read_json, read_manifest, restore_manifest, table_record
 from pipeline.jobs.stages import TABLE_SOURCE, code_digest, source_digest
 from pipeline.plan.artifact import Artifact
 
@@ -22,11 +21,8 @@ _LARGE_BYTES = 16 << 20
 
 
 def restore_manifests(artifacts: Iterable[Artifact]) -> None:
-    """Snakemake deletes a manifest before a rebuild. If that failed, the old artifact is still whole."""
     for artifact in artifacts:
-        spare = f"{artifact.folder}/{SPARE_MANIFEST}"
-        if not os.path.exists(artifact.manifest) and os.path.exists(spare):
-            shutil.copy2(spare, artifact.manifest)
+        restore_manifest(Path(artifact.folder))
 
 
 def _remembered_digest(file: Path) -> str:

@@ -9,7 +9,7 @@ from pipeline.fetch.sources import SMP_ARCHIVE, SMP_IDS, SMP_LMDBS, Source
 from pipeline.plan.artifact import Artifact
 from pipeline.plan.domain import DomainPlan, schedule
 from pipeline.plan.files import model_files, model_location
-from pipeline.tasks import OWN_CORPORA, TASKS
+from pipeline.tasks import OWN_CORPORA, PRETRAINING, TASKS
 
 # Mol-BERT's draw of the corpus: larger than the SAE's, since it needs no conformers.
 MOLBERT_CORPUS = "molbert"
@@ -92,7 +92,7 @@ class MoleculePlan(DomainPlan):
             "seed": 0,
         }
         upstream = {"vocabulary": [self._vocabulary], "pieces": self.inputs(MOLBERT_CORPUS)["pieces"]}
-        return Artifact("molbert", "molbert", settings, upstream, options=self.options)
+        return Artifact("molbert", "molbert", settings, upstream, options=self.training_options(PRETRAINING))
 
     def targets(self, task: str) -> list[dict[str, str]]:
         return (

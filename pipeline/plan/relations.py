@@ -75,7 +75,7 @@ class RelationPlan:
                 settings | {"seed": seed},
                 upstream | start.upstream,
                 start.caches,
-                self._text.options,
+                self._text.training_options(task, name),
             )
             for seed in self._seeds
         ]

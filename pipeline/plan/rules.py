@@ -11,55 +11,73 @@ from typing import Any
 
 from snakemake.io import ancient
 
-from pipeline.errors import PipelineError
+from pipeline.errors import PipelineError, known_cause
+from pipeline.jobs.gpus import local_gpus
 from pipeline.jobs.manifest import MANIFEST
 from pipeline.jobs.process import usable_cpus
 from pipeline.locations import RESULTS
 from pipeline.plan.artifact import Artifact
-from pipeline.plan.freshness import Freshness, restore_manifests
+from pipeline.plan.freshness import Freshness
 from pipeline.plan.plan import Plan, TableInputs
+from pipeline.plan.resources import SMALL, Need, Resources
 from pipeline.settings.load import load_settings
 from pipeline.tasks import SCORE_TABLES
 
 TABLE_NAMES = (*SCORE_TABLES, "runs", "data")
+_MAY_USE_GPUS = ("molbert", "encoded", "pretrained", "runs", "fcm")
 
-_log = logging.getLogger("snakemake.logging")
+
+terminal = logging.getLogger("snakemake.logging")
 
 
 @contextmanager
-def _stop_on_error() -> Iterator[None]:
+def stop_on_error() -> Iterator[None]:
     """Snakemake would bury the message in a traceback. No job has started, so nothing needs cleaning up."""
     try:
         yield
-    except PipelineError as error:
-        print(f"error: {error}", file=sys.stderr, flush=True)
+    except (PipelineError, OSError) as error:
+        print(f"error: {known_cause(error) or error}", file=sys.stderr, flush=True)
         os._exit(1)
 
 
 class Rules:
     def __init__(self, config: Mapping[str, Any], is_main_process: bool) -> None:
-        with _stop_on_error():
+        with stop_on_error():
             self.plan = Plan(load_settings(config))
         self.settings = self.plan.settings
         self.table_names = (*TABLE_NAMES, *self.settings.custom)
         self.cpus = usable_cpus()
         self._freshness = Freshness()
         self._warned: set[str] = set()
-        if is_main_process:
-            restore_manifests(self.plan.artifacts.values())
+        # A cluster job reads the Snakefile too. What it builds, and on which GPUs, is already decided.
+        self._decides = is_main_process
+        self.gpu_pool = local_gpus() if self._decides and self.settings.device != "cpu" else []
+        self.resources = Resources(self.settings, list(self.plan.artifacts.values()))
+        self.small_job = self.memory_and_time(lambda wildcards: SMALL)
+
+    def memory_and_time(self, need: Callable[[Any], Need]) -> dict[str, Any]:
+        """A rule's resources, from a function of its wildcards. They grow with each attempt."""
+        cluster = self.settings.cluster
+        fixed = {"slurm_account": cluster.account, "slurm_partition": cluster.partition}
+        return {
+            "mem_mb": lambda wildcards, attempt: self.resources.megabytes(need(wildcards), attempt),
+            "runtime": lambda wildcards, attempt: self.resources.minutes(need(wildcards), attempt),
+            # One that is not set is left to `--default-resources`.
+            **{name: value for name, value in fixed.items() if value},
+        }
 
     def stage(self, stage: str, rule: str) -> "StageRule":
         return StageRule(self, stage, rule)
 
     def tables(self, wildcards: Any) -> list[str]:
         for task in self.plan.skipped:
-            _log.warning(
+            terminal.warning(
                 f"warning: {self.plan.folder.path} has no files of {task}, so that task is left out."
             )
         return [f"{RESULTS}/tables/{name}.csv" for name in self.plan.tables()]
 
     def _table(self, wildcards: Any) -> TableInputs:
-        with _stop_on_error():
+        with stop_on_error():
             return self.plan.table(wildcards.table)
 
     def table(self, wildcards: Any) -> dict[str, Any]:
@@ -72,7 +90,7 @@ class Rules:
     def table_inputs(self, wildcards: Any) -> list[str]:
         runs, pieces = self._table(wildcards)
         inputs = [*runs, *pieces.values()]
-        with _stop_on_error():
+        with stop_on_error():
             changed = self._freshness.table_changed(RESULTS / "tables" / f"{wildcards.table}.csv", inputs)
         return [each.manifest for each in inputs] + ([self._freshness.stamp()] if changed else [])
 
@@ -81,12 +99,14 @@ class Rules:
         caches = [each.manifest for artifacts in artifact.caches.values() for each in artifacts]
         inputs: list[Any] = [each.manifest for each in artifact.needs() if each.manifest not in caches]
         inputs += [ancient(str(file)) for file in [*caches, *self.raw_files(artifact)]]
-        with _stop_on_error():
+        if not self._decides:
+            return inputs
+        with stop_on_error():
             if self._freshness.data_changed(artifact):
                 return [*inputs, self._freshness.stamp()]
             if rule not in self._warned and self._freshness.code_changed(artifact):
                 self._warned.add(rule)
-                _log.warning(
+                terminal.warning(
                     f"warning: reusing results that other code built, such as {artifact.folder}. "
                     f"To rebuild them, add to this command: --forcerun {rule}"
                 )
@@ -124,7 +144,7 @@ class Rules:
         return [source.saved_as for source in folder.downloads.values()]
 
     def raw_files(self, artifact: Artifact) -> list[Path]:
-        with _stop_on_error():
+        with stop_on_error():
             return [file for files in artifact.files().values() for file in files]
 
 
@@ -135,10 +155,19 @@ class StageRule:
         self._rules, self._stage, self._rule = rules, stage, rule
         self.output = f"{RESULTS}/{stage}/{{artifact}}/{MANIFEST}"
         self.log = f"{RESULTS}/logs/{stage}/{{artifact}}.log"
+        sizes = rules.resources
+        self.resources = rules.memory_and_time(lambda wildcards: sizes.need(self._artifact(wildcards)))
+        if stage in _MAY_USE_GPUS:
+            self.resources["gpu"] = lambda wildcards: sizes.gpus(self._artifact(wildcards))
+            self.resources["nodes"] = 1  # Slurm could spread a job's GPUs over several.
+            if rules.settings.cluster.gpu_partition:
+                self.resources["slurm_partition"] = lambda wildcards: sizes.partition(
+                    self._artifact(wildcards)
+                )
 
     def _artifact(self, wildcards: Any) -> Artifact:
         folder = f"{RESULTS}/{self._stage}/{wildcards.artifact}"
-        with _stop_on_error():
+        with stop_on_error():
             if folder not in self._rules.plan.artifacts:
                 raise PipelineError(f"these settings do not call for {folder}. Ask for a table instead.")
         return self._rules.plan.artifacts[folder]
@@ -146,5 +175,17 @@ class StageRule:
     def input(self, wildcards: Any) -> list[Any]:
         return self._rules.artifact_inputs(self._artifact(wildcards), self._rule)
 
+    def threads(self, wildcards: Any) -> int:
+        return self._rules.resources.threads(self._artifact(wildcards))
+
+    def group(self, wildcards: Any) -> str | None:
+        return self._rules.resources.group(self._artifact(wildcards))
+
     def job(self, wildcards: Any) -> dict[str, Any]:
-        return asdict(self._artifact(wildcards).job())
+        artifact, rules = self._artifact(wildcards), self._rules
+        claim = {
+            "pool": rules.gpu_pool,
+            "count": rules.resources.gpus(artifact),
+            "jobs_per_gpu": rules.settings.jobs_per_gpu,
+        }
+        return asdict(artifact.job()) | {"options": artifact.options | {"gpus": claim}}

@@ -25,7 +25,7 @@ A run remembers nothing of earlier ones, so repeat the settings each time.
 Relative paths start at the working directory (`--directory`).
 `overrides` takes the keys of `finetune` and wins over them, also where it comes from the preset.
 
-`device`, `threads`, `loader_workers`, `cache_gb`, `compile_after` and `max_rejected` never cause a rebuild.
+The settings from `device` to `max_rejected`, and those under `cluster`, never cause a rebuild.
 The other settings choose the folders of the results that they affect: see [outputs.md](outputs.md).
 
 | Setting | `quick` | `cpu` | `paper` | Meaning |

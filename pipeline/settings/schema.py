@@ -17,6 +17,8 @@ from pipeline.settings.values import (
     Cap,
     CellName,
     Count,
+    Label,
+    Limit,
     Location,
     Name,
     Natural,
@@ -24,6 +26,7 @@ from pipeline.settings.values import (
     Section,
     Share,
     TaskName,
+    Workload,
     one_of,
 )
 from pipeline.tasks import TASKS, Task, custom_task
@@ -241,6 +244,19 @@ class Relations(Section):
         return self
 
 
+class Cluster(Section):
+    account: Label = None
+    """The account that cluster jobs are charged to. Null leaves it to the scheduler."""
+    partition: Label = None
+    """Their partition."""
+    gpu_partition: Label = None
+    """The partition of jobs that ask for GPUs, if it is another."""
+    max_minutes: Limit = None
+    """No job asks for more time. Training that needs more resumes in its next attempt."""
+    max_mem_mb: Limit = None
+    """No job asks for more memory."""
+
+
 _optional_fields: dict[str, Any] = {
     name: (Annotated[field.rebuild_annotation(), Field()], None)
     for name, field in Finetune.model_fields.items()
@@ -271,8 +287,14 @@ class Settings(Section):
     """`auto` is bf16 autocast on a GPU that has it, else fp32."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` is CUDA when present."""
+    devices: dict[Workload, Count] = {}
+    """Devices that one job trains on, for `pretraining` or a task, such as `{pretraining: 4, mnli: 2}`."""
+    jobs_per_gpu: Count = 1
+    """Jobs that may share a GPU of this machine. A cluster's scheduler shares out its own."""
     threads: Count = 1
-    """Threads of a training or encoding job, never more than the machine's CPUs."""
+    """Threads of a training or encoding job for each device, never more than the machine's CPUs."""
+    checkpoint_minutes: Rate = 10.0
+    """A training job saves a checkpoint this often, and when it is told to stop."""
     loader_workers: Natural = 0
     """Extra processes that assemble batches for a training job."""
     cache_gb: Amount = 20.0
@@ -284,6 +306,7 @@ class Settings(Section):
     text: Text = Text()
     molecules: Molecules = Molecules()
     relations: Relations = Relations()
+    cluster: Cluster = Cluster()
 
     def domain(self, name: str) -> DomainSettings:
         return self.text if name == "text" else self.molecules

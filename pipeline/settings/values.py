@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from pipeline.cells import CELLS
 from pipeline.errors import suggest
-from pipeline.tasks import TASKS
+from pipeline.tasks import PRETRAINING, TASKS
 
 
 def _not_boolean(value: Any) -> Any:
@@ -47,9 +47,9 @@ def one_of(kind: str, names: Collection[str]) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _task(name: str, info: ValidationInfo) -> str:
+def _task(name: str, info: ValidationInfo, *others: str) -> str:
     """`custom` is validated before the settings that name tasks. If it has failed, its errors suffice."""
-    names = [*TASKS, *info.data.get("custom", [name])]
+    names = [*others, *TASKS, *info.data.get("custom", [name])]
     if name not in names:
         raise ValueError(f"there is no such task. {suggest(name, names)}")
     return name
@@ -69,7 +69,11 @@ Share = Annotated[float, Field(ge=0, lt=1), NUMBER]
 Cap = Annotated[Annotated[int, Field(ge=2), NUMBER] | None, NULLABLE]
 Name = Annotated[str, Field(min_length=1)]
 Location = Annotated[Name | None, NULLABLE]
+# YAML reads an account such as 12345 as a number.
+Label = Annotated[Annotated[Name, Field(coerce_numbers_to_str=True)] | None, NULLABLE]
+Limit = Annotated[Count | None, NULLABLE]
 TaskName = Annotated[str, AfterValidator(_task)]
+Workload = Annotated[str, AfterValidator(lambda name, info: _task(name, info, PRETRAINING))]
 CellName = Annotated[str, one_of("cell", CELLS)]
 
 

@@ -58,17 +58,25 @@ def _open(path: Path, mapped: bool = True) -> pa.ipc.RecordBatchFileReader:
     return reader
 
 
+def _batches(path: Path, reader: pa.ipc.RecordBatchFileReader) -> Iterator[pa.RecordBatch]:
+    for index in range(reader.num_record_batches):
+        try:
+            batch = reader.get_batch(index)
+            batch.validate(full=True)
+        except (OSError, pa.ArrowException) as error:
+            raise damaged(path, error) from None
+        yield batch
+
+
 def stream_rows(
     paths: Sequence[Path], columns: Sequence[str] | None = None, start: int = 0, stop: int | None = None
 ) -> Iterator[dict[str, Any]]:
     """Rows `start` to `stop` of the files as Python values, with one record batch in memory at a time."""
     seen = 0
     for path in paths:
-        reader = _open(path, mapped=False)
-        for index in range(reader.num_record_batches):
+        for batch in _batches(path, _open(path, mapped=False)):
             if stop is not None and seen >= stop:
                 return
-            batch = reader.get_batch(index)
             wanted = batch[max(start - seen, 0) : None if stop is None else stop - seen]
             seen += batch.num_rows
             yield from (wanted.select(columns) if columns else wanted).to_pylist()
@@ -82,7 +90,7 @@ class Shards:
         readers = [_open(path) for path in self.paths]
         self._hold(
             readers[0].schema,
-            [reader.get_batch(i) for reader in readers for i in range(reader.num_record_batches)],
+            [batch for opened in zip(self.paths, readers, strict=True) for batch in _batches(*opened)],
         )
 
     @classmethod

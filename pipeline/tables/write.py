@@ -13,6 +13,8 @@ from pipeline.jobs.stages import TABLE_SOURCE, source_digest
 from pipeline.spreadsheet import inert
 from pipeline.tables.gather import Table, data_table, relation_table, runs_table, score_table
 
+# The folder, among the tables, of those that have gaps.
+PARTIAL = "partial"
 _LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": ""}
@@ -20,16 +22,27 @@ _LATEX_ESCAPES = str.maketrans(
 )
 
 
+def gather(name: str, runs: Sequence[str], pieces: dict[str, str]) -> Table:
+    if name == "runs":
+        return runs_table(runs)
+    if name == "data":
+        return data_table(pieces)
+    return (relation_table if read_manifest(Path(runs[0]))["stage"] == "fcm" else score_table)(runs, pieces)
+
+
 def write_table(csv_file: str, runs: Sequence[str], pieces: dict[str, str]) -> None:
     path = Path(csv_file)
-    if path.stem == "runs":
-        table = runs_table(runs)
-    elif path.stem == "data":
-        table = data_table(pieces)
-    elif read_manifest(Path(runs[0]))["stage"] == "fcm":
-        table = relation_table(runs, pieces)
-    else:
-        table = score_table(runs, pieces)
+    table = gather(path.stem, runs, pieces)
+    table_record(path).unlink(missing_ok=True)  # After a kill, it must not vouch for another table.
+    save_table(path, table)
+    inputs = {folder: read_manifest(Path(folder))["fingerprint"] for folder in [*runs, *pieces.values()]}
+    with atomic_file(table_record(path)) as partial:
+        write_json(partial, {"code": source_digest(TABLE_SOURCE), "inputs": inputs})
+    for outdated in (path.parent / PARTIAL).glob(f"{path.stem}.*"):
+        outdated.unlink()
+
+
+def save_table(path: Path, table: Table) -> None:
     texts = {
         ".csv": table.rows.map(inert).to_csv(index=False),
         ".md": as_markdown(table),
@@ -38,9 +51,6 @@ def write_table(csv_file: str, runs: Sequence[str], pieces: dict[str, str]) -> N
     for suffix, text in texts.items():
         with atomic_file(path.with_suffix(suffix)) as partial:
             partial.write_text(text, encoding="utf-8")
-    inputs = {folder: read_manifest(Path(folder))["fingerprint"] for folder in [*runs, *pieces.values()]}
-    with atomic_file(table_record(path)) as partial:
-        write_json(partial, {"code": source_digest(TABLE_SOURCE), "inputs": inputs})
 
 
 def _shown(value: Any) -> str:

@@ -1,5 +1,6 @@
 """The order of batches, and their way to the device."""
 
+import signal
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from torch.utils.data import DataLoader
 from torch_geometric.data import Batch
 
+from pipeline.jobs.process import STOP_SIGNALS
 from pipeline.train.examples import Dataset
 
 # Rows are sorted within pools of this many batches: enough to remove most padding, and few enough that a
@@ -35,6 +37,29 @@ def evaluation_order(lengths: np.ndarray, size: int, at_most: int | None = None)
     return _cut(rows[np.argsort(lengths[rows], kind="stable")], size)
 
 
+class RankShare:
+    """One rank's part of each batch. `batch.share` is the part's weight in the whole batch's loss.
+
+    A data set whose batches depend on all their rows, as masked ones do, cuts its own with `part`.
+    """
+
+    def __init__(self, dataset: Dataset, rank: int, ranks: int) -> None:
+        self._dataset, self._rank, self._ranks = dataset, rank, ranks
+        self.lengths = dataset.lengths
+
+    def batch(self, rows: Sequence[int]) -> Batch:
+        start, stop = (len(rows) * edge // self._ranks for edge in (self._rank, self._rank + 1))
+        if start == stop:  # Every rank must take every step, so one without rows takes one for nothing.
+            batch = self._dataset.batch(rows[:1])
+            batch.share = 0.0
+            return batch
+        cut = getattr(self._dataset, "part", None)
+        batch = cut(rows, start, stop) if cut else self._dataset.batch(rows[start:stop])
+        if "share" not in batch:
+            batch.share = (stop - start) / len(rows)
+        return batch
+
+
 class _Batches(torch.utils.data.Dataset):
     def __init__(self, dataset: Dataset, order: Sequence[Sequence[int]]) -> None:
         self._dataset, self._order = dataset, order
@@ -50,6 +75,12 @@ def _unchanged(batch: Batch) -> Batch:
     return batch
 
 
+def _outlast_signals(worker: int) -> None:
+    """A worker that died first would take the job down before it has saved a checkpoint."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
 def load_batches(
     dataset: Dataset,
     order: Sequence[Sequence[int]],
@@ -63,6 +94,7 @@ def load_batches(
         batch_size=None,
         collate_fn=_unchanged,
         num_workers=workers,
+        worker_init_fn=_outlast_signals,
         multiprocessing_context=start,
         generator=torch.Generator(),  # Else it would draw from the generator that dropout uses.
     )

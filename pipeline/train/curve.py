@@ -3,6 +3,7 @@
 import csv
 import time
 from pathlib import Path
+from typing import Any
 
 from pipeline.jobs.process import PROGRESS, log
 
@@ -16,6 +17,16 @@ class Curve:
         self._start = self._last_notice = time.monotonic()
         with self._path.open("w", newline="") as file:
             csv.writer(file).writerow(["epoch", "step", "seconds", "split", "metric", "value"])
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "curve": self._path.read_bytes().decode(),
+            "seconds": round(time.monotonic() - self._start, 2),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._path.write_bytes(state["curve"].encode())
+        self._start = time.monotonic() - state["seconds"]
 
     def record(self, epoch: int, step: int, split: str, metrics: dict[str, float]) -> None:
         now = time.monotonic()

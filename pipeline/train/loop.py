@@ -1,26 +1,33 @@
 """The one training loop: AdamW with warm-up and linear decay, clipping, and the best epoch kept."""
 
 import math
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.state import AcceleratorState
+from accelerate.utils import gather_object, send_to_device
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from pipeline.errors import PipelineError
 from pipeline.jobs.job import Job
-from pipeline.jobs.process import pause_collector
-from pipeline.train.batches import evaluation_order, load_batches, training_order
+from pipeline.jobs.process import PROGRESS, log, on_stop_signals, pause_collector
+from pipeline.train.batches import RankShare, evaluation_order, load_batches, training_order
+from pipeline.train.checkpoint import Checkpoints
 from pipeline.train.curve import Curve
 from pipeline.train.device import choose_device, uses_bf16
 from pipeline.train.examples import Dataset
+from pipeline.train.progress import Progress
 
 # The loss is read back this often. In between, the host never waits for a GPU.
 _STEPS_BETWEEN_REPORTS = 50
+# A finished fit is saved, in case what follows is cut short, if that keeps this share of an interval's work.
+_WORTH_SAVING = 0.1
 
 # Returns a score, higher being better, and the metrics for the curve.
 Validation = Callable[[], tuple[float, dict[str, float]]]
@@ -32,8 +39,12 @@ def rate_factor(step: int, total: int, warmup: float) -> float:
     return (step + 1) / rising if step < rising else (total - step) / (total - rising)
 
 
+class _Stop(Exception):
+    """A signal has asked the fit to stop."""
+
+
 class Trainer:
-    """Holds a job's device, precision and schedule."""
+    """Holds a job's device, precision and schedule. With several devices, each rank has one."""
 
     def __init__(self, job: Job) -> None:
         self.schedule: dict[str, Any] = job.settings["schedule"]
@@ -43,9 +54,17 @@ class Trainer:
         with pause_collector():
             AcceleratorState._reset_state(True)  # It is global, and would keep an earlier job's precision.
             self._accelerator = Accelerator(
-                cpu=device.type == "cpu", mixed_precision="bf16" if self.precision == "bf16" else "no"
+                cpu=device.type == "cpu",
+                mixed_precision="bf16" if self.precision == "bf16" else "no",
+                # Nothing reads the last layer's vectors in a fine-tune.
+                kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
             )
         self.device: torch.device = self._accelerator.device
+        self._rank, self._ranks = self._accelerator.process_index, self._accelerator.num_processes
+        self._checkpoints, self._fits = Checkpoints(job), 0
+        self._signals: list[int] = []
+        # For the manifest: the steps that the job was resumed at, and the seconds trained before.
+        self.resumed: dict[str, Any] = {"steps": [], "seconds": 0.0}
 
     def total_steps(self, dataset: Dataset) -> int:
         return int(self.schedule["epochs"] * math.ceil(len(dataset.lengths) / self.schedule["batch_size"]))
@@ -55,10 +74,20 @@ class Trainer:
     ) -> Iterator[tuple[list[int], Any]]:
         """The rows of each batch and the function's value for it, without gradients."""
         order = evaluation_order(dataset.lengths, self.schedule["batch_size"], at_most)
-        for rows, batch in zip(order, load_batches(dataset, order, self.device, self._workers), strict=True):
-            with torch.no_grad(), self._accelerator.autocast():
-                value = function(batch)
-            yield rows, value
+
+        def values() -> Iterator[Any]:
+            for batch in load_batches(dataset, order[self._rank :: self._ranks], self.device, self._workers):
+                if self._signals:
+                    raise _Stop
+                with torch.no_grad(), self._accelerator.autocast():
+                    value = function(batch)
+                yield value
+
+        if self._ranks == 1:
+            return zip(order, values(), strict=True)
+        # Ranks take whole batches in turn, so no row is repeated to even them out.
+        by_rank = gather_object([[send_to_device(value, "cpu") for value in values()]])
+        return ((rows, by_rank[at % self._ranks][at // self._ranks]) for at, rows in enumerate(order))
 
     def fit(
         self,
@@ -69,62 +98,88 @@ class Trainer:
         out: Path,
     ) -> dict[str, Any]:
         """Train `parts`, each at its rate, on the loss `model(batch)`. Ends at the best epoch."""
-        size, epochs = self.schedule["batch_size"], self.schedule["epochs"]
+        self._fits += 1
         total = self.total_steps(dataset)
         model.to(self.device)
         optimizer = self._optimizer(parts)
-        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         peaks = [group["lr"] for group in optimizer.param_groups]
+        progress = Progress(model, optimizer, Curve(out, total))
+        self._resume(progress, total)
         prepared, optimizer = self._accelerator.prepare(model, optimizer)
 
-        curve, step = Curve(out, total), 0
-        best_score, best_epoch, best_weights = -math.inf, 0, []
-        for epoch in range(1, epochs + 1):
-            prepared.train()
-            order = training_order(
-                dataset.lengths, size, self.schedule["batching"] == "length", self._seed, epoch
-            )
-            losses = []
-            for done, batch in enumerate(load_batches(dataset, order, self.device, self._workers), start=1):
-                for group, peak in zip(optimizer.param_groups, peaks, strict=True):
-                    group["lr"] = peak * rate_factor(step, total, self.schedule["warmup"])
-                losses.append(self.step(prepared, optimizer, parameters, batch))
-                step += 1
-                if len(losses) == _STEPS_BETWEEN_REPORTS or done == len(order):
-                    curve.record(epoch, step, "train", {"loss": _finite_mean(losses, epoch, step)})
-                    losses = []
-
-            prepared.eval()
-            score, metrics = validate()
-            curve.record(epoch, step, "valid", metrics)
-            score = -math.inf if math.isnan(score) else score
-            # On a tie the later epoch wins: a metric that has not moved must not keep the least training.
-            if score >= best_score:
-                best_score, best_epoch = score, epoch
-                best_weights = (
-                    [] if epoch == epochs else [each.detach().to("cpu", copy=True) for each in parameters]
-                )
-
-        with torch.no_grad():
-            for parameter, weights in zip(parameters, best_weights, strict=False):
-                parameter.copy_(weights)
-        device = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu"
+        with on_stop_signals(self._signals.append if self._rank == 0 else lambda number: None):
+            try:
+                while progress.epoch <= self.schedule["epochs"]:
+                    self._train_epoch(prepared.train(), optimizer, peaks, dataset, progress)
+                    prepared.eval()
+                    score, metrics = validate()
+                    progress.curve.record(progress.epoch, progress.step, "valid", metrics)
+                    progress.end_epoch(score, is_last=progress.epoch == self.schedule["epochs"])
+                self._pause(progress, _WORTH_SAVING)
+            except _Stop:
+                self._checkpoints.save(self._fits, *progress.snapshot())
+                raise PipelineError(
+                    f"stopped by {signal.Signals(self._signals[0]).name} at step {progress.step} of {total}. "
+                    "The same command resumes from there."
+                ) from None
+        prepared.eval()
         return {
-            "best_epoch": best_epoch,
-            "best_score": best_score if math.isfinite(best_score) else None,
-            "steps": step,
-            "device": device,
+            "best_epoch": progress.best_epoch,
+            "best_score": progress.best_score,
+            "steps": progress.step,
+            "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu",
+            "devices": self._ranks,
             "precision": self.precision,
+            "resumed": self.resumed,
         }
+
+    def _resume(self, progress: Progress, total: int) -> None:
+        if saved := self._checkpoints.load(self._fits):
+            progress.restore(*saved)
+            self.resumed["steps"] += progress.resumed_at
+            self.resumed["seconds"] += saved[0]["seconds"]
+            log.log(PROGRESS, "resuming at step %d of %d", progress.step, total)
+
+    def _train_epoch(
+        self, model: nn.Module, optimizer: Any, peaks: list[float], dataset: Dataset, progress: Progress
+    ) -> None:
+        total, by_length = self.total_steps(dataset), self.schedule["batching"] == "length"
+        order = training_order(
+            dataset.lengths, self.schedule["batch_size"], by_length, self._seed, progress.epoch
+        )
+        own = dataset if self._ranks == 1 else RankShare(dataset, self._rank, self._ranks)
+        for batch in load_batches(own, order[progress.done :], self.device, self._workers):
+            for group, peak in zip(optimizer.param_groups, peaks, strict=True):
+                group["lr"] = peak * rate_factor(progress.step, total, self.schedule["warmup"])
+            if self._rank:  # Their dropout must differ from rank 0's, whose state alone is saved.
+                torch.manual_seed(
+                    int(np.random.default_rng([self._seed, self._rank, progress.step]).integers(2**63))
+                )
+            progress.losses.append(self.step(model, optimizer, progress.parameters, batch))
+            progress.step, progress.done = progress.step + 1, progress.done + 1
+            if len(progress.losses) == _STEPS_BETWEEN_REPORTS or progress.done == len(order):
+                progress.report_loss()
+            self._pause(progress)
+
+    def _pause(self, progress: Progress, share_of_interval: float = 1.0) -> None:
+        """Between two steps: stop if asked to, and save if it is time."""
+        if self._signals:
+            raise _Stop
+        if self._rank == 0 and self._checkpoints.due(share_of_interval):
+            self._checkpoints.save(self._fits, *progress.snapshot())
 
     def step(self, model: nn.Module, optimizer: Any, parameters: list[Tensor], batch: Batch) -> Tensor:
         """One update. Returns the loss, which is NaN if the gradient was not finite."""
         loss = model(batch)
+        if self._ranks > 1:  # DDP takes the plain mean over ranks, however many rows each has.
+            loss = loss * (batch.share * self._ranks)
         self._accelerator.backward(loss)
         norm = self._accelerator.clip_grad_norm_(parameters, self.schedule["clip_norm"])
         optimizer.step()
         optimizer.zero_grad()
-        return loss.detach() + 0 * norm
+        return (
+            loss.detach() if self._ranks == 1 else self._accelerator.reduce(loss.detach(), "mean")
+        ) + 0 * norm
 
     def _optimizer(self, parts: Sequence[tuple[nn.Module, float]]) -> torch.optim.Optimizer:
         groups = []
@@ -135,15 +190,3 @@ class Trainer:
             groups.append({"params": others, "lr": rate, "weight_decay": 0.0})
         with pause_collector():
             return torch.optim.AdamW([group for group in groups if group["params"]], fused=True)
-
-
-def _finite_mean(losses: list[Tensor], epoch: int, step: int) -> float:
-    values = torch.stack(losses).tolist()
-    for index, value in enumerate(values):
-        if not math.isfinite(value):
-            raise PipelineError(
-                f"the loss or its gradient is not finite at step {step - len(values) + index + 1} "
-                f"(epoch {epoch}). Nothing was saved. "
-                "Lower this job's learning rates (the settings that end in _lr)."
-            )
-    return sum(values) / len(values)

@@ -21,7 +21,17 @@ class MaskedArcs:
         self._arc_columns = [types.index(name) for name in _ARC_TYPES if name in types]
 
     def batch(self, rows: Sequence[int]) -> Batch:
-        batch = self._examples.batch(rows)
+        return self.part(rows, 0, len(rows))
+
+    def _distinct_arcs(self, rows: Sequence[int]) -> int:
+        nodes, heads = (self._examples.graphs.take(column, rows) for column in ("arc_node", "arc_head"))
+        return sum(
+            len(set(map(frozenset, zip(*ends, strict=True)))) for ends in zip(nodes, heads, strict=True)
+        )
+
+    def part(self, rows: Sequence[int], start: int, stop: int) -> Batch:
+        """Some rows of a batch, with the arcs hidden that the whole batch would hide."""
+        batch, earlier = self._examples.batch(rows[start:stop]), self._distinct_arcs(rows[:start])
 
         def pair(one: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
             """The same number for both directions."""
@@ -29,9 +39,8 @@ class MaskedArcs:
 
         arcs = pair(batch.arc_node, batch.arc_head)
         distinct = arcs.unique()
-        hidden = distinct[
-            torch.from_numpy(np.random.default_rng(list(rows)).random(len(distinct)) < self._share)
-        ]
+        draws = np.random.default_rng(list(rows)).random(earlier + len(distinct))[earlier:]
+        hidden = distinct[torch.from_numpy(draws < self._share)]
         batch.arc_hidden = torch.isin(arcs, hidden)
 
         # An edge stays if it also has another reason to exist, such as joining neighbouring words.

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch_geometric.data import Batch
 
-from pipeline.encode.inputs import encoder_inputs
+from pipeline.encode.inputs import encoder_inputs, kept_nodes
 from pipeline.encode.morgan import SPECIAL_TOKENS
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_manifest
@@ -31,15 +31,23 @@ class MaskedTokens:
         self.lengths = pieces.lengths("piece_ids")
 
     def batch(self, rows: Sequence[int]) -> Batch:
+        return self.part(rows, 0, len(rows))
+
+    def part(self, rows: Sequence[int], start: int, stop: int) -> Batch:
+        """Some rows of a batch, with the atoms chosen that the whole batch would choose."""
         # Training batches differ from epoch to epoch, and so do their masks. Validation's stay the same.
         random = np.random.default_rng(list(rows))
-        inputs = encoder_inputs(self._pieces, rows)
-        atoms, ids = inputs["node_pieces"], inputs["piece_ids"].reshape(-1)
-        chosen = random.choice(atoms, max(1, round(self._share * len(atoms))), replace=False)
-        truth, fate = ids[chosen], random.random(len(chosen))
-        replacements = random.integers(len(SPECIAL_TOKENS), self._size, len(chosen))
-        ids[chosen] = np.select([fate < 0.8, fate < 0.9], [_MASK_ID, replacements], truth)
-        return as_batch({**inputs, "chosen": chosen, "y": truth})
+        first_atoms = np.cumsum([0, *map(np.count_nonzero, kept_nodes(self._pieces, rows))])
+        count = max(1, round(self._share * first_atoms[-1]))
+        picks, fate = random.choice(first_atoms[-1], count, replace=False), random.random(count)
+        replacements = random.integers(len(SPECIAL_TOKENS), self._size, count)
+
+        own = (first_atoms[start] <= picks) & (picks < first_atoms[stop])
+        inputs = encoder_inputs(self._pieces, rows[start:stop])
+        chosen, ids = inputs["node_pieces"][picks[own] - first_atoms[start]], inputs["piece_ids"].reshape(-1)
+        truth = ids[chosen]
+        ids[chosen] = np.select([fate[own] < 0.8, fate[own] < 0.9], [_MASK_ID, replacements[own]], truth)
+        return as_batch({**inputs, "chosen": chosen, "y": truth, "share": float(own.mean())})
 
 
 class MaskedTokenModel(nn.Module):
@@ -52,7 +60,7 @@ class MaskedTokenModel(nn.Module):
         return self.head(self.encoder.pieces(batch).index_select(0, batch.chosen)).float()
 
     def forward(self, batch: Batch) -> Tensor:
-        return cross_entropy(self.logits(batch), batch.y)
+        return cross_entropy(self.logits(batch), batch.y, reduction="mean" if len(batch.y) else "sum")
 
 
 def pretrain_molbert(job: Job, out: Path) -> dict[str, Any]:

@@ -2,5 +2,8 @@
 # The other triggers are left out, so that neither an edited rule nor another device deletes a result.
 rerun-triggers: [mtime]
 rerun-incomplete: true
+# Snakemake's lock outlives a killed run. The workflow holds one of its own that does not.
+nolock: true
+keep-going: true
 scheduler: greedy
 quiet: [reason, host]

@@ -1,4 +1,5 @@
 # First contact: minutes on 2 cores, and no data download.
+jobs_per_gpu: 4
 text:
   train_rows: 256
   eval_rows: 128

@@ -9,7 +9,10 @@ rule benchmark_speed:
         details_file="results/benchmarks/speed.json",
     log:
         "results/logs/benchmarks/speed.log",
+    localrule: True
     threads: plan.cpus
+    resources:
+        **plan.small_job,
     params:
         data_dir=str(plan.plan.folder.path),
         device=plan.settings.device,
@@ -24,7 +27,10 @@ rule benchmark_scaling:
         csv_file="results/benchmarks/scaling.csv",
     log:
         "results/logs/benchmarks/scaling.log",
+    localrule: True
     threads: plan.cpus
+    resources:
+        **plan.small_job,
     params:
         data_dir=str(plan.plan.folder.path),
     script:

@@ -9,6 +9,9 @@ rule download_data:
     wildcard_constraints:
         file="|".join(map(re.escape, plan.missing_downloads())) or "$^",
     localrule: True
+    threads: 1
+    resources:
+        **plan.small_job,
     params:
         source=plan.download_of,
         data_dir=str(plan.plan.folder.path),
@@ -29,6 +32,9 @@ rule provide_parser:
     log:
         parsers.log,
     localrule: True
+    threads: parsers.threads
+    resources:
+        **parsers.resources,
     params:
         job=parsers.job,
     message:
@@ -48,6 +54,9 @@ rule provide_encoder:
     log:
         encoders.log,
     localrule: True
+    threads: encoders.threads
+    resources:
+        **encoders.resources,
     params:
         job=encoders.job,
     message:
@@ -67,6 +76,9 @@ rule provide_vectors:
     log:
         vectors.log,
     localrule: True
+    threads: vectors.threads
+    resources:
+        **vectors.resources,
     params:
         job=vectors.job,
     message:
@@ -86,6 +98,9 @@ rule provide_wordnet:
     log:
         wordnet.log,
     localrule: True
+    threads: wordnet.threads
+    resources:
+        **wordnet.resources,
     params:
         job=wordnet.job,
     message:

@@ -11,6 +11,11 @@ rule build_vocabulary:
         vocabularies.output,
     log:
         vocabularies.log,
+    group:
+        vocabularies.group
+    threads: vocabularies.threads
+    resources:
+        **vocabularies.resources,
     params:
         job=vocabularies.job,
     message:
@@ -29,7 +34,9 @@ rule pretrain_molbert:
         molbert.output,
     log:
         molbert.log,
-    threads: plan.settings.threads
+    threads: molbert.threads
+    resources:
+        **molbert.resources,
     params:
         job=molbert.job,
     message:
@@ -48,6 +55,11 @@ rule fit_baseline:
         baselines.output,
     log:
         baselines.log,
+    group:
+        baselines.group
+    threads: baselines.threads
+    resources:
+        **baselines.resources,
     params:
         job=baselines.job,
     message:

@@ -10,6 +10,11 @@ rule read_rows:
         rows.output,
     log:
         rows.log,
+    group:
+        rows.group
+    threads: rows.threads
+    resources:
+        **rows.resources,
     params:
         job=rows.job,
     message:
@@ -28,6 +33,11 @@ rule parse_shard:
         shards.output,
     log:
         shards.log,
+    group:
+        shards.group
+    threads: shards.threads
+    resources:
+        **shards.resources,
     params:
         job=shards.job,
     message:
@@ -46,6 +56,11 @@ rule cut_pieces:
         pieces.output,
     log:
         pieces.log,
+    group:
+        pieces.group
+    threads: pieces.threads
+    resources:
+        **pieces.resources,
     params:
         job=pieces.job,
     message:
@@ -64,7 +79,9 @@ rule encode_rows:
         encoded.output,
     log:
         encoded.log,
-    threads: plan.settings.threads
+    threads: encoded.threads
+    resources:
+        **encoded.resources,
     params:
         job=encoded.job,
     message:

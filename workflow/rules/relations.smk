@@ -10,6 +10,9 @@ rule tune_fcm:
         tunings.output,
     log:
         tunings.log,
+    threads: tunings.threads
+    resources:
+        **tunings.resources,
     params:
         job=tunings.job,
     message:
@@ -28,7 +31,9 @@ rule train_fcm:
         fcm.output,
     log:
         fcm.log,
-    threads: plan.settings.threads
+    threads: fcm.threads
+    resources:
+        **fcm.resources,
     params:
         job=fcm.job,
     message:

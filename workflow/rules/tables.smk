@@ -13,6 +13,9 @@ rule write_table:
     wildcard_constraints:
         table="|".join(plan.table_names),
     localrule: True
+    threads: 1
+    resources:
+        **plan.small_job,
     params:
         table=plan.table,
     message:

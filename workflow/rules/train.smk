@@ -10,7 +10,9 @@ rule pretrain_sae:
         pretrained.output,
     log:
         pretrained.log,
-    threads: plan.settings.threads
+    threads: pretrained.threads
+    resources:
+        **pretrained.resources,
     params:
         job=pretrained.job,
     message:
@@ -29,7 +31,9 @@ rule finetune_cell:
         runs.output,
     log:
         runs.log,
-    threads: plan.settings.threads
+    threads: runs.threads
+    resources:
+        **runs.resources,
     params:
         job=runs.job,
     message:

@@ -1,11 +1,14 @@
 from pipeline.jobs.build import build
+from pipeline.jobs.gpus import own_gpus
 from pipeline.jobs.job import Job
 from pipeline.jobs.process import main, skip_optional_imports
 
 
 def work() -> None:
     skip_optional_imports()
-    build(Job(**snakemake.params.job))
+    job = Job(**snakemake.params.job)
+    with own_gpus(**job.options["gpus"]):
+        build(job)
 
 
 if __name__ == "__main__":  # A loader's spawned worker imports this file again.

@@ -1,0 +1,76 @@
+"""What Snakemake does around its jobs: guard the folder, share out the machine, report failures."""
+
+import re
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import PipelineError
+from pipeline.jobs.locks import RunLock
+from pipeline.locations import RESULTS
+from pipeline.plan.freshness import restore_manifests
+from pipeline.plan.rules import Rules, stop_on_error, terminal
+
+_SHOWN_FAILURES = 20
+
+
+@cache
+def _run_lock(results: Path) -> RunLock:
+    """One for each process, which may read the Snakefile more than once."""
+    return RunLock(results)
+
+
+class Hooks:
+    def __init__(self, rules: Rules, workflow: Any) -> None:
+        plan, cpus, gpus = rules.plan, rules.cpus, len(rules.gpu_pool)
+        self._plan, self._workflow = plan, workflow
+        # A cluster run has `--jobs`, and is left alone.
+        if workflow.resource_settings.nodes is None:
+            if (workflow.resource_settings.cores or 0) > cpus:  # `--cores 8` on 2 CPUs would start 8 threads.
+                workflow.register_resource("_cores", cpus)
+            if gpus and "gpu" not in workflow.resource_settings.resources:
+                workflow.register_resource("gpu", gpus * plan.settings.jobs_per_gpu)
+        if not workflow.is_main_process:
+            return
+        # Only `start` refuses, so that a dry run or a summary works beside a run.
+        self._lock = _run_lock(RESULTS.absolute())
+        with stop_on_error():
+            self._refused = not self._lock.acquire()
+            if not self._refused:
+                restore_manifests(plan.artifacts.values())
+        if workflow.output_settings.dryrun:
+            self._lock.release()
+
+    def start(self) -> None:
+        with stop_on_error():
+            if self._refused:
+                raise self._lock.refusal()
+        if not self._lock.enforced:
+            terminal.warning("warning: this file system has no locks. Start no second run in this folder.")
+
+    def report_failures(self) -> None:
+        """The other jobs went on, so a cause may have scrolled away, or be on another machine."""
+        failed = [
+            each for job in self._workflow.scheduler.failed for each in (job if job.is_group() else [job])
+        ]
+        causes = sorted(cause for job in failed if (cause := _cause(Path(job.log[0]), job.group is not None)))
+        more = [f"and {len(causes) - _SHOWN_FAILURES} more"] if len(causes) > _SHOWN_FAILURES else []
+        if causes:
+            terminal.error("\n  ".join(["What failed:", *causes[:_SHOWN_FAILURES], *more]))
+        dag = self._workflow.dag
+        unwritten = [job.wildcards.table for job in dag.needrun_jobs() if job.rule.name == "write_table"]
+        with suppress(PipelineError, OSError):  # The failure above says it all.
+            from pipeline.tables.partial import write_partial_tables
+
+            if written := write_partial_tables(self._plan, unwritten):
+                terminal.error(f"What has finished is in {', '.join(map(str, written))}")
+
+
+def _cause(log: Path, is_grouped: bool) -> str | None:
+    """The last error in a job's log. A job in a group may have done well, or never started."""
+    text = log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
+    if errors := re.findall(r"^\S+ \S+ ERROR (.*)", text, flags=re.MULTILINE):
+        return f"{log}: {errors[-1]}"
+    unexplained = "it left no message. It was killed (out of memory, or out of time), or the disk is full."
+    return None if is_grouped else f"{log}: {unexplained}"

@@ -1,0 +1,101 @@
+"""How far a fit has come: all that it needs to go on as if it had never stopped."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pipeline.errors import PipelineError
+from pipeline.train.curve import Curve
+
+_COUNTERS = ("step", "epoch", "done", "best_epoch", "best_score", "resumed_at")
+
+
+class Progress:
+    """The rates follow from `step`, and the order of the rows from the seed and `epoch`."""
+
+    def __init__(self, model: nn.Module, optimizer: torch.optim.Optimizer, curve: Curve) -> None:
+        self._optimizer, self.curve = optimizer, curve
+        self.parameters: list[Tensor] = [each for group in optimizer.param_groups for each in group["params"]]
+        self._buffers = [each for each in model.buffers() if each.is_floating_point()]
+        self._device = self.parameters[0].device
+        # Steps in all, the epoch under way, and how many of its batches are done.
+        self.step, self.epoch, self.done = 0, 1, 0
+        self.best_epoch = 0
+        self.best_score: float | None = None
+        self.resumed_at: list[int] = []
+        # Since the last report.
+        self.losses: list[Tensor] = []
+        self._best_weights: list[Tensor] = []
+
+    def read_losses(self) -> list[float]:
+        values = torch.stack(self.losses).tolist() if self.losses else []
+        for step, value in enumerate(values, start=self.step - len(values) + 1):
+            if not math.isfinite(value):
+                raise PipelineError(
+                    f"the loss or its gradient is not finite at step {step} (epoch {self.epoch}). "
+                    "Nothing was saved. Lower this job's learning rates (the settings that end in _lr)."
+                )
+        return values
+
+    def report_loss(self) -> None:
+        values, self.losses = self.read_losses(), []
+        self.curve.record(self.epoch, self.step, "train", {"loss": sum(values) / len(values)})
+
+    def end_epoch(self, score: float, is_last: bool) -> None:
+        """After the last, the model has the best epoch's weights."""
+        # On a tie the later epoch wins: a metric that has not moved must not keep the least training.
+        if self.best_score is None or score >= self.best_score:
+            self.best_score, self.best_epoch = score if math.isfinite(score) else None, self.epoch
+            self._best_weights = (
+                [] if is_last else [each.detach().to("cpu", copy=True) for each in self.parameters]
+            )
+        self.epoch, self.done = self.epoch + 1, 0
+        if is_last:
+            _assign(self.parameters, self._best_weights)
+            self._best_weights = []
+            self._optimizer.state.clear()
+
+    def snapshot(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        state = {name: getattr(self, name) for name in _COUNTERS}
+        state |= {"losses": self.read_losses(), **self.curve.snapshot()}
+        lists = {"weights": self.parameters, "buffers": self._buffers, "best": self._best_weights}
+        tensors = {f"{kind}.{at}": each for kind, values in lists.items() for at, each in enumerate(values)}
+        for at, moments in self._optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer.{at}.{name}": value for name, value in moments.items()}
+        tensors["random.cpu"] = torch.get_rng_state()
+        if self._device.type == "cuda":
+            tensors["random.cuda"] = torch.cuda.get_rng_state(self._device)
+        return state, tensors
+
+    def restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        def listed(kind: str) -> list[Tensor]:
+            return [tensors[f"{kind}.{at}"] for at in range(sum(name.startswith(kind) for name in tensors))]
+
+        for name in _COUNTERS:
+            setattr(self, name, state[name])
+        self.resumed_at = [*self.resumed_at, self.step]
+        self.losses = list(torch.tensor(state["losses"], device=self._device))
+        self.curve.restore(state)
+        _assign(self.parameters, listed("weights"))
+        _assign(self._buffers, listed("buffers"))
+        self._best_weights = [each.clone() for each in listed("best")]
+        moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for name, value in tensors.items():
+            if name.startswith("optimizer."):
+                _, at, key = name.split(".")
+                moments[int(at)][key] = value.clone()  # The file is mapped, and will be replaced.
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+        torch.set_rng_state(tensors["random.cpu"].clone())
+        if self._device.type == "cuda" and "random.cuda" in tensors:
+            torch.cuda.set_rng_state(tensors["random.cuda"].clone(), self._device)
+
+
+@torch.no_grad()
+def _assign(targets: Sequence[Tensor], values: Sequence[Tensor]) -> None:
+    """Without values, nothing changes."""
+    for target, value in zip(targets if values else (), values, strict=True):
+        target.copy_(value)
