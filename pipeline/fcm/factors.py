@@ -80,11 +80,14 @@ class Featuriser:
         heads, types = graph["mention_head"], []
         if self._supersenses:
             types = [self._supersenses.of(graph["nodes"][head]) for head in heads]
-        elif self._set == "dep+ner" and not (types := graph["mention_type"]):
-            raise PipelineError(
-                "dep+ner needs a spaCy pipeline that has `ner`. Set text.parser to one, or leave these "
-                "rows out of relations.variants."
-            )
+        elif self._set == "dep+ner":
+            if not graph["mention_type"]:
+                raise PipelineError(
+                    "dep+ner needs a spaCy pipeline that has `ner`. Set text.parser to one, or leave these "
+                    "rows out of relations.variants."
+                )
+            # Nearly all heads have no type. As a type of its own, that would only repeat the plain features.
+            types = ["" if kind == "none" else kind for kind in graph["mention_type"]]
         return Sentence(graph["nodes"], graph["arc_head"], heads[0], heads[1], types)
 
 

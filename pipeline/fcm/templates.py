@@ -71,7 +71,10 @@ def word_features(sentence: Sentence, names: Sequence[str]) -> list[tuple[int, s
     found = []
     for template in (each for each in TEMPLATES if each.name in names):
         types = enumerate(sentence.types if template.typed else (), start=1)
-        features = [template.name, *(f"{template.name}&type{entity}={kind}" for entity, kind in types)]
+        features = [
+            template.name,
+            *(f"{template.name}&type{entity}={kind}" for entity, kind in types if kind),
+        ]
         positions = {at for at in template.positions(sentence) if 0 <= at < len(sentence.words)}
         found += [(position, feature) for position in positions for feature in features]
     return sorted(found)
