@@ -27,7 +27,7 @@ wildcard_constraints:
 
 rule all:
     input:
-        plan.tables,
+        "results/report.html",
 
 
 rule fetch:

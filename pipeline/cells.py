@@ -40,5 +40,14 @@ class Cell(NamedTuple):
         return self.finetune in ("all", "sae")
 
     @property
+    def plain(self) -> str:
+        """The cell without structure that this one is measured against."""
+        return "none-fm-fm" if self.trains_encoder else "none-fm-none"
+
+    @property
+    def unpretrained(self) -> str:
+        return f"none-{self.embedding}-{self.finetune}"
+
+    @property
     def head_only(self) -> bool:
         return self.finetune == "none"

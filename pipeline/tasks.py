@@ -33,6 +33,10 @@ class Task:
     def scored_splits(self) -> list[str]:
         return list(dict.fromkeys([self.valid_split, *list(self.published)[1:]]))
 
+    def is_error(self, metric: str) -> bool:
+        """Whether less is better. SMP's errors are named after their targets alone."""
+        return self.metrics == ("mae",) or metric.startswith(("rmse", "mae"))
+
 
 @dataclass(frozen=True)
 class GlueFiles:

@@ -69,7 +69,13 @@ def test_the_generic_profile_on_a_stand_in_scheduler(tmp_path, small_text):
         (tmp_path / name).chmod(0o755)
     cluster = {"account": 12345, "partition": "short", "gpu_partition": "fast"}
     config = small_text | {"tasks": ["rte"], "cells": ["none-fm-fm"], "cluster": cluster, "device": "auto"}
-    arguments = ["--profile", PROJECT / "profiles/generic", "--seconds-between-status-checks", "1"]
+    arguments = [
+        "results/tables/glue.csv",
+        "--profile",
+        PROJECT / "profiles/generic",
+        "--seconds-between-status-checks",
+        "1",
+    ]
     status, output = snakemake(
         tmp_path / "run", config, *arguments, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}
     )

@@ -22,6 +22,7 @@ from tests.support import build_all, jobs_in, plan_for, snakemake, snakemake_com
 
 KILLS = int(os.environ.get("SAE_TEST_KILLS", "3"))
 GLUE = "results/tables/glue.csv"
+RUNS = "results/tables/runs.csv"
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,7 @@ def finished(tmp_path_factory, small_text):
     """A folder, its settings, and the seconds that the run took."""
     longer = {"epochs": 12, "batch_size": 8}
     config = merge(small_text, {"text": {"pretrain": longer, "finetune": longer}})
-    config |= {"tasks": ["stsb"], "cells": ["all-sae-all", "none-fm-fm"], "checkpoint_minutes": 0.003}
+    config |= {"tasks": ["stsb"], "cells": ["all-fm-fm", "none-fm-fm"], "checkpoint_minutes": 0.003}
     folder, start = tmp_path_factory.mktemp("faults"), time.monotonic()
     status, output = snakemake(folder, config)
     assert status == 0, output
@@ -42,7 +43,7 @@ def copy(finished, tmp_path):
 
 
 def scores(folder):
-    return pd.read_csv(folder / "results/tables/runs.csv").drop(columns="seconds")
+    return pd.read_csv(folder / RUNS).drop(columns="seconds")
 
 
 def sae(folder, *arguments):
@@ -69,7 +70,7 @@ def test_kills_at_random_moments_change_no_score(finished, tmp_path):
                     kills += 1
         assert status == 0, (tmp_path / "output").read_text()
         pd.testing.assert_frame_equal(scores(folder), scores(reference), check_exact=True)
-        assert not [*folder.glob("results/*/.*.partial"), *folder.glob("results/checkpoints/*")]
+        assert not [*folder.glob("results/**/.*.partial"), *folder.glob("results/checkpoints/*")]
         resumed = [read_manifest(each).get("resumed") for each in folder.glob("results/[pr]*/*-*")]
         print(f"run {runs}: {kills} kills so far; resumed at {[each['steps'] for each in resumed if each]}")
         runs += 1
@@ -83,7 +84,7 @@ def test_a_second_run_is_refused_and_a_dry_run_is_not(copy):
         new = plan_for(config).runs["stsb"][1]
     # The first run's job waits for this lock, so the run is certain to last.
     with artifact_lock(folder / new.folder):
-        first = subprocess.Popen(snakemake_command(folder, config), stderr=subprocess.PIPE, text=True)
+        first = subprocess.Popen(snakemake_command(folder, config, RUNS), stderr=subprocess.PIPE, text=True)
         wait_for(lambda: any("waiting for" in log.read_text() for log in folder.glob("results/logs/runs/*")))
         status, output = snakemake(folder, config)
         assert status == 1 and f"another run (process {first.pid} on" in output and "Traceback" not in output
@@ -91,7 +92,7 @@ def test_a_second_run_is_refused_and_a_dry_run_is_not(copy):
         assert jobs_in(snakemake(folder, config, "--dry-run")[1])["finetune_cell"] == 1
     output = first.communicate()[1]
     assert first.returncode == 0, output
-    assert set(scores(folder)["seed"]) == {0, 1}
+    assert set(scores(folder)["seed"].dropna()) == {0, 1}
 
 
 def test_a_job_that_outlives_its_run_is_waited_for_and_not_repeated(workdir, small_text):
@@ -134,12 +135,12 @@ def test_a_truncated_shard_is_named_and_can_be_rebuilt(copy):
     config = config | {"cells": ["none-fm-fm"]}
     (shard,) = folder.glob("results/shards/stsb*/train.arrow")
     shard.write_bytes(shard.read_bytes()[:-500])
-    status, output = snakemake(folder, config | {"seeds": [1]})
+    status, output = snakemake(folder, config | {"seeds": [1]}, GLUE)
     cause = f"{shard.relative_to(folder)} is missing or damaged"
     assert status == 1 and cause in output.partition("What failed:")[2] and "Traceback" not in output
     assert f"Delete {shard.parent.relative_to(folder)} and run the same command" in output
     shutil.rmtree(shard.parent)
-    status, output = snakemake(folder, config | {"seeds": [1]})
+    status, output = snakemake(folder, config | {"seeds": [1]}, GLUE)
     assert status == 0, output
 
 
@@ -150,7 +151,7 @@ def test_a_full_disk_is_named_and_the_run_completes_once_there_is_room(finished,
     if not shutil.which("unshare") or subprocess.run([*private, mount], capture_output=True).returncode:
         pytest.skip("cannot mount a tmpfs")
     config = finished[1] | {"cells": ["none-fm-fm"], "seeds": [0]}
-    command = snakemake_command(tmp_path, config)
+    command = snakemake_command(tmp_path, config, GLUE)
     script = f"""
         settings=$(cat settings.yaml); {mount}; cd "$PWD"
         cp -a {shlex.quote(str(finished[0]))}/results . && rm -r results/runs results/tables
@@ -178,7 +179,7 @@ def test_a_failed_cell_stops_no_other_and_leaves_a_table_with_gaps(copy):
         "overrides": {"stsb": {"network_lr": 1e30}},
     }
     before = (folder / GLUE).read_text()
-    status, output = snakemake(folder, config, "--cores", "1", "--prioritize", "finetune_cell")
+    status, output = snakemake(folder, config, GLUE, "--cores", "1", "--prioritize", "finetune_cell")
     summary = output.partition("What failed:")[2]
     assert status == 1 and "not finite" in summary and "results/tables/partial/glue.csv" in summary
     partial = pd.read_csv(folder / "results/tables/partial/glue.csv", keep_default_na=False)
@@ -192,7 +193,7 @@ def test_a_failed_cell_stops_no_other_and_leaves_a_table_with_gaps(copy):
 
     # One seed of two is no score, and a task that has not begun still has its column.
     settings = ["--configfile", folder / "settings.yaml", "--config", "overrides={stsb: {network_lr: 0.001}}"]
-    sae(folder, "partial", *settings, "cells=[none-fm-fm,all-sae-all]", "seeds=[0,1]", "tasks=[rte,stsb]")
+    sae(folder, "partial", *settings, "cells=[none-fm-fm,all-fm-fm]", "seeds=[0,1]", "tasks=[rte,stsb]")
     partial = pd.read_csv(folder / "results/tables/partial/glue.csv")
     assert partial[["rte", "stsb"]].isna().values.tolist() == [[True, False], [True, True]]
     assert partial["missing"][1] == "rte seed 0; rte seed 1; stsb seed 1"

@@ -16,6 +16,7 @@ def run(workdir):
         folder.mkdir()
         manifest = {
             "settings": {"task": task, "cell": cell, "seed": seed},
+            "stage": "runs",
             "n_train": 9,
             "seconds": 1.5,
             "fingerprint": "",
@@ -61,6 +62,7 @@ def test_score_tables_average_seeds_and_keep_the_weakest_data(run, workdir):
         "all,fm,none,0.5,,sample",
     ]
     markdown, latex = (workdir / "glue.md").read_text(), (workdir / "glue.tex").read_text()
+    assert "0.7000 ± 0.1414 (2)" in markdown
     for note in (
         "synthetic sample data",
         "stsb all-fm-none (seed 1)",
@@ -68,7 +70,9 @@ def test_score_tables_average_seeds_and_keep_the_weakest_data(run, workdir):
         "3 row(s)",
     ):
         assert note in markdown and note in latex
-    assert r"all & fm & none & 0.5000 & n/a & sample \\" in latex and r"dev\_matched" in latex
+    assert (
+        r"all & fm & none & 0.5000 $\pm$ 0.0000 (2) & n/a & sample \\" in latex and r"dev\_matched" in latex
+    )
 
     write_table("runs.csv", runs, {})
     rows = json.loads(pd.read_csv("runs.csv").to_json(orient="split"))

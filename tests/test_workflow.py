@@ -46,17 +46,20 @@ def stored(folder):
     }
 
 
-def test_the_default_target_writes_every_table(finished):
+def test_the_default_target_writes_every_table_and_the_report(finished):
     tables = finished[0] / "results/tables"
     assert {file.name for file in tables.glob("[!.]*")} == {
-        f"{a}.{b}" for a in ("glue", "runs", "data") for b in ("csv", "md", "tex")
+        f"{a}.{b}" for a in ("glue", "runs", "data", "effects") for b in ("csv", "md", "tex")
     }
     glue, runs, data = (pd.read_csv(tables / f"{name}.csv") for name in ("glue", "runs", "data"))
     assert glue.drop(columns="rte").values.tolist() == [
         ["sae", "sae", "sae", "sample"],
         ["none", "fm", "fm", "sample"],
     ]
-    assert glue["rte"].tolist() == runs.query("split == 'dev'")["value"].tolist()
+    assert glue["rte"].tolist() == runs.query("split == 'dev'")["value"].tolist()[:2]
+    assert runs["cell"].unique().tolist()[2:] == ["none-fm-none", "none-sae-sae", "training-majority"]
+    assert pd.read_csv(tables / "effects.csv")["b"].tolist() == ["none-fm-none", "none-sae-sae"]
+    assert "Sample data." in (finished[0] / "results/report.html").read_text(encoding="utf-8")
     for row in runs.itertuples():
         saved = pd.read_parquet(finished[0] / row.path / f"predictions/{row.split}.parquet")
         assert (len(saved), (saved["label"] == saved["prediction"]).mean()) == pytest.approx(
@@ -75,6 +78,10 @@ def test_a_finished_run_starts_no_job_on_other_hardware(copy):
 def test_no_more_threads_start_than_there_are_cpus(copy):
     output = copy[1](GLUE, "--cores", "4096", cells=["none-fm-fm"])
     assert f"Provided cores: {usable_cpus()}" in output
+
+
+def test_the_workflow_passes_snakemakes_lint(copy):
+    assert "in a good condition" in copy[1]("--lint")
 
 
 def test_a_new_seed_runs_only_its_own_jobs(copy):

@@ -17,7 +17,8 @@ class Stage:
 
 
 _INPUTS = ("encode/inputs.py", "encode/cache.py", "shard")
-_TRAINING = ("model", "train", *_INPUTS)
+_SCORING = ("score/metrics.py", "score/results.py", "score/baselines.py")
+_TRAINING = ("model", "train", "parse/words.py", *_INPUTS)
 STAGES = {
     "parsers": Stage("fetch.parser:provide_parser", 1, ("fetch/parser.py",)),
     "encoders": Stage("fetch.encoder:provide_encoder", 1, ("fetch/encoder.py",)),
@@ -30,16 +31,25 @@ STAGES = {
         "encode.vocabulary:build_vocabulary", 1, ("encode/vocabulary.py", "encode/morgan.py")
     ),
     "molbert": Stage("train.molbert:pretrain_molbert", 1, _TRAINING),
-    "baselines": Stage("score.baselines:fit_baseline", 1, ("score", "model/targets.py")),
+    "baselines": Stage("score.baselines:fit_baseline", 1, (*_SCORING, "model/targets.py")),
     "encoded": Stage("encode.job:encode_task", 1, ("encode/job.py", "model/encoder.py", *_INPUTS)),
     "pretrained": Stage("train.pretrain:pretrain", 1, _TRAINING),
-    "runs": Stage("train.finetune:finetune", 1, (*_TRAINING, "score", "tasks.py")),
+    "runs": Stage("train.finetune:finetune", 1, (*_TRAINING, *_SCORING, "tasks.py")),
     "vectors": Stage("fetch.vectors:provide_vectors", 1, ("fetch/vectors.py", "fcm/vectors.py")),
     "wordnet": Stage("fetch.wordnet:provide_wordnet", 1, ("fetch/wordnet.py",)),
-    "tunings": Stage("fcm.tuning:tune_fcm", 1, ("fcm", "score", "model/dropout.py", "model/weights.py")),
-    "fcm": Stage("fcm.job:fit_fcm", 1, ("fcm", *_TRAINING, "score", "tasks.py")),
+    "tunings": Stage("fcm.tuning:tune_fcm", 1, ("fcm", *_SCORING, "model/dropout.py", "model/weights.py")),
+    "fcm": Stage("fcm.job:fit_fcm", 1, ("fcm", *_TRAINING, *_SCORING, "tasks.py")),
 }
-TABLE_SOURCE = ("tables", "tasks.py", "cells.py")
+TABLE_SOURCE = (
+    "tables",
+    "report",
+    "report/page.html",
+    "score/intervals.py",
+    "score/resampling.py",
+    "tasks.py",
+    "cells.py",
+    "controls.py",
+)
 
 
 def source_files(names: tuple[str, ...]) -> list[Path]:

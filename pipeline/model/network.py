@@ -7,10 +7,19 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
-from pipeline.model.geometry import POSITIONAL_FEATURES, RADIAL_BASES, build_geometry, span_coordinates
+from pipeline.model.geometry import (
+    POSITIONAL_FEATURES,
+    RADIAL_BASES,
+    Geometry,
+    build_geometry,
+    span_coordinates,
+)
 from pipeline.model.gvp import GVPLayer, mix
+from pipeline.model.plain_layers import GCNLayer, MLPLayer
 
 _CHAIN_VECTORS = 2
+# The controls that have other layers. `chain` and `shuffled` change the graph, in train/rewiring.py.
+_PLAIN_LAYERS = {"mlp": MLPLayer, "gcn": GCNLayer}
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,7 @@ class NetworkShape:
     layers: int
     vector_channels: int
     dropout: float
+    control: str | None = None
 
     @property
     def edge_scalars(self) -> int:
@@ -41,8 +51,9 @@ class Network(nn.Module):
         self.register_buffer("radial_range", torch.tensor(radial_range))
         channels = shape.vector_channels
         self.lift = nn.Linear(_CHAIN_VECTORS, channels, bias=False) if channels != _CHAIN_VECTORS else None
+        layer = _PLAIN_LAYERS.get(shape.control or "", GVPLayer)
         self.layers = nn.ModuleList(
-            GVPLayer(shape.width, channels, shape.edge_scalars, shape.dropout) for _ in range(shape.layers)
+            layer(shape.width, channels, shape.edge_scalars, shape.dropout) for _ in range(shape.layers)
         )
 
     def compile_messages(self) -> None:
@@ -53,12 +64,23 @@ class Network(nn.Module):
             if isinstance(layer, GVPLayer):
                 layer.compile_messages()
 
-    def forward(self, x: Tensor, graph: Batch, need_vectors: bool = False) -> NetworkOutput:
-        """Atoms lie at `graph.pos`. Words have no `pos`: they lie at their own vectors `x` [N, width]."""
+    def _geometry(self, x: Tensor, graph: Batch) -> Geometry:
         with torch.autocast(x.device.type, enabled=False):
             positions = span_coordinates(x, graph) if graph.pos is None else graph.pos
             geometry = build_geometry(positions, graph, self.radial_range)
-        v = geometry.node_vectors if self.lift is None else mix(self.lift.weight, geometry.node_vectors)
+        if self.shape.control != "scalar":
+            return geometry
+        # Vectors that start at zero stay there, and the other weights start as the twin's do.
+        nodes, edges = (
+            torch.zeros_like(each[:, :, :1]) for each in (geometry.node_vectors, geometry.edge_vectors)
+        )
+        return Geometry(nodes, edges, geometry.edge_scalars)
+
+    def forward(self, x: Tensor, graph: Batch, need_vectors: bool = False) -> NetworkOutput:
+        """Atoms lie at `graph.pos`. Words have no `pos`: they lie at their own vectors `x` [N, width]."""
+        geometry = None if self.shape.control in _PLAIN_LAYERS else self._geometry(x, graph)
+        v = geometry.node_vectors if geometry else x.new_zeros(_CHAIN_VECTORS, len(x), 1)
+        v = v if self.lift is None else mix(self.lift.weight, v)
         embedding = s = x
         for depth, layer in enumerate(self.layers, start=1):
             s, v = layer(s, v, geometry, graph, need_vectors or depth < len(self.layers))

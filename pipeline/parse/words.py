@@ -45,13 +45,14 @@ def tree_fields(
     }
 
 
-def text_edges(heads: Sequence[int], component: Sequence[int]) -> dict[str, Any]:
+def text_edges(heads: Sequence[int], component: Sequence[int], with_arcs: bool = True) -> dict[str, Any]:
     """One edge for each ordered pair of related words, sorted by target. A root is its own head."""
     types: defaultdict[tuple[int, int], int] = defaultdict(int)  # by (target, source)
     for word, head in enumerate(heads):
         types[word, word] |= _SELF
-        types[word, head] |= _HEAD
-        types[head, word] |= _DEPENDENT
+        if with_arcs:
+            types[word, head] |= _HEAD
+            types[head, word] |= _DEPENDENT
         if word and component[word - 1] == component[word]:
             types[word, word - 1] |= _PREVIOUS
             types[word - 1, word] |= _NEXT

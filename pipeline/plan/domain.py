@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,21 @@ def schedule(training: Training, *parts: str) -> dict[str, Any]:
     """The loop's settings with the learning rates of the parts that train. A part without one is frozen."""
     shared = set(Training.model_fields) - {"encoder_lr"}
     return training.model_dump(include=shared | {f"{part}_lr" for part in parts})
+
+
+def _controlled(control: str | None) -> dict[str, str]:
+    return {"control": control} if control else {}
+
+
+def _at_rates(settings: dict[str, Any], factor: float) -> dict[str, Any]:
+    if factor == 1:
+        return settings
+    rates = {
+        key: float(f"{value * factor:.12g}")
+        for key, value in settings["schedule"].items()
+        if key.endswith("_lr")
+    }
+    return settings | {"schedule": settings["schedule"] | rates, "rate_factor": factor}
 
 
 def most_rows(settings: dict[str, Any]) -> int:
@@ -115,7 +131,7 @@ class DomainPlan(ABC):
             "cache": [Artifact("encoded", f"{data}.{encoder.name}", settings, upstream, options=self.options)]
         }
 
-    def pretrained(self, mode: str) -> Artifact:
+    def pretrained(self, mode: str, control: str | None = None) -> Artifact:
         pretrain, encoder = self.own.pretrain, self.encoder()
         settings = {
             "mode": mode,
@@ -124,23 +140,29 @@ class DomainPlan(ABC):
             "network": self.own.network.model_dump(),
             "schedule": schedule(pretrain, "network", "head", *(["encoder"] if mode == "all" else [])),
             **pretrain.model_dump(include={"l2", "mask_arcs", "node_width", "arc_width"}),
+            **_controlled(control),
         }
         upstream = {"encoder": [encoder], **self.inputs(self.corpus)}
         caches = self.cache(self.corpus, encoder) if mode == "sae" else {}
         return Artifact(
             "pretrained",
-            f"{self.name}.{mode}",
+            ".".join([self.name, mode, *_controlled(control).values()]),
             settings,
             upstream,
             caches,
             self.training_options(PRETRAINING),
         )
 
-    def start_of(self, task: str, name: str, marked: bool = False) -> Start:
+    def start_of(self, task: str, name: str, marked: bool = False, control: str | None = None) -> Start:
         """What a cell's runs on a task share. `marked` puts markers around a relation's entities."""
         cell = Cell.parse(name)
-        encoder = self.pretrained("all") if cell.pretrain == "all" else self.encoder()
-        settings = {"task": task, "cell": name, **self._finetuning(task, cell)}
+        encoder = self.pretrained("all", control) if cell.pretrain == "all" else self.encoder()
+        settings: dict[str, Any] = {
+            "task": task,
+            "cell": name,
+            **self._finetuning(task, cell),
+            **_controlled(control),
+        }
         upstream = {"encoder": [encoder], **self.inputs(task)}
         if marked:
             (plain,) = upstream["pieces"]
@@ -148,35 +170,37 @@ class DomainPlan(ABC):
         if cell.has_network and cell.pretrain == "none":
             settings["network"] = self.own.network.model_dump()
         elif cell.has_network:
-            upstream["network"] = [self.pretrained(cell.pretrain)]
+            upstream["network"] = [self.pretrained(cell.pretrain, control)]
         return Start(settings, upstream, {} if cell.trains_encoder else self.cache(task, encoder))
 
     def runs(self, task: str) -> list[Artifact]:
-        """One for each cell and seed, and for each target if they train apart."""
-        starts = {name: self.start_of(task, name) for name in self.settings.cells}
-        runs = [
-            Artifact(
-                "runs",
-                ".".join([task, *target.values(), name, f"seed{seed}"]),
-                {**start.settings, **target, "seed": seed},
-                start.upstream,
-                start.caches,
-                self.training_options(task, name),
-            )
-            for name, start in starts.items()
-            for target in self.targets(task)
-            for seed in self.settings.seeds
-        ]
-        return runs + self._baselines(task)
+        """Those of the task's table. The SAE paper's text tables have no baseline."""
+        has_baselines = task in self.settings.custom or self.name == "molecule"
+        runs = [run for name in self.settings.cells for run in self.runs_of(task, name)]
+        return runs + (self.baselines(task) if has_baselines else [])
 
-    def _baselines(self, task: str) -> list[Artifact]:
+    def runs_of(self, task: str, name: str, control: str | None = None) -> list[Artifact]:
+        """One for each seed and factor on the rates, and for each target if they train apart."""
+        start = self.start_of(task, name, control=control)
+        runs = []
+        for target, factor, seed in product(
+            self.targets(task), self.settings.rate_factors, self.settings.seeds
+        ):
+            parts = [task, target.get("target"), name, control, f"x{factor:g}" if factor != 1 else None]
+            label = ".".join([*filter(None, parts), f"seed{seed}"])
+            settings = {**_at_rates(start.settings, factor), **target, "seed": seed}
+            runs.append(
+                Artifact(
+                    "runs", label, settings, start.upstream, start.caches, self.training_options(task, name)
+                )
+            )
+        return runs
+
+    def baselines(self, task: str) -> list[Artifact]:
         shards, is_custom = self.inputs(task)["shards"], task in self.settings.custom
-        if self.settings.task(task).kind != "regression":
-            names = ["training-majority"] if is_custom else []
-        elif self.name == "molecule":
-            names = ["training-mean", "element-count"]
-        else:
-            names = ["training-mean"] if is_custom else []
+        names = ["training-majority"]
+        if self.settings.task(task).kind == "regression":
+            names = ["training-mean", *(["element-count"] if self.name == "molecule" else [])]
         upstream = {"shards": shards} | ({"rows": shards[0].upstream["rows"]} if is_custom else {})
         return [
             Artifact("baselines", f"{task}.{name}", {"task": task, "cell": name}, upstream) for name in names

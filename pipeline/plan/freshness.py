@@ -65,13 +65,14 @@ class Freshness:
             return False
         return read_manifest(Path(artifact.folder))["code"] != code_digest(artifact.stage)
 
-    def table_changed(self, csv_file: Path, inputs: list[Artifact]) -> bool:
+    def table_changed(self, csv_file: Path, inputs: list[Artifact], comparisons: object = None) -> bool:
         """A table is cheap, so unlike an artifact it is also written again by new code."""
         if not table_record(csv_file).exists():
             return csv_file.exists()
         record = read_json(table_record(csv_file))
         return (
             record["code"] != source_digest(TABLE_SOURCE)
+            or record.get("comparisons") != comparisons
             or list(record["inputs"]) != [each.folder for each in inputs]
             or any(self.fingerprint(each) not in (None, record["inputs"][each.folder]) for each in inputs)
         )

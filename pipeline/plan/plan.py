@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from pipeline.controls import variant_name
 from pipeline.errors import PipelineError
 from pipeline.plan.artifact import Artifact
+from pipeline.plan.comparisons import Comparison, cell_comparisons, relation_comparisons
 from pipeline.plan.domain import DomainPlan
 from pipeline.plan.files import DataFolder
 from pipeline.plan.molecules import MoleculePlan
@@ -40,12 +42,16 @@ class Plan:
             "molecule": MoleculePlan(settings, self.folder),
         }
         self.runs = {task: self._runs_of(task) for task in settings.tasks}
+        # The runs that are in no score table: twins, cells that are only compared with, and baselines.
+        self.references = {task: self._references_of(task) for task in settings.tasks}
         # A data folder need not hold SemEval unless it is asked for by name.
         by_default = "tasks" not in settings.model_fields_set
         self.skipped = ["semeval"] if by_default and self.folder.lacks("semeval") else []
         self.tasks = [task for task in settings.tasks if task not in self.skipped]
         counted = [self._pieces_of(task) for task in settings.tasks]
-        everything = with_upstream([*(run for runs in self.runs.values() for run in runs), *counted])
+        everything = with_upstream(
+            [*(run for task in settings.tasks for run in self._all_runs(task)), *counted]
+        )
         self.artifacts = {artifact.folder: artifact for artifact in everything}
 
     def domain_of(self, task: str) -> DomainPlan:
@@ -55,6 +61,31 @@ class Plan:
         return (
             RelationPlan(self.text) if self.settings.task(task).kind == "relation" else self.domain_of(task)
         ).runs(task)
+
+    def comparisons(self, task: str) -> list[Comparison]:
+        if self.settings.task(task).kind == "relation":
+            return relation_comparisons(self.runs[task])
+        return cell_comparisons(self.settings)
+
+    def _references_of(self, task: str) -> list[Artifact]:
+        if self.settings.task(task).kind == "relation":
+            return []
+        domain = self.domain_of(task)
+        others = dict.fromkeys(
+            other for _, other in self.comparisons(task) if other not in self.settings.cells
+        )
+        runs = [run for other in others for run in domain.runs_of(task, *other.split(":"))]
+        return runs + ([] if self.runs[task][-1].stage == "baselines" else domain.baselines(task))
+
+    def _all_runs(self, task: str) -> list[Artifact]:
+        return [*self.runs[task], *self.references[task]]
+
+    def _compared_runs(self, task: str) -> list[Artifact]:
+        names = {name for pair in self.comparisons(task) for name in pair}
+        runs = self._all_runs(task)
+        return [
+            run for run in runs if variant_name(run.settings["cell"], run.settings.get("control")) in names
+        ]
 
     def _pieces_of(self, task: str) -> Artifact:
         return self.domain_of(task).inputs(task)["pieces"][0]
@@ -66,7 +97,7 @@ class Plan:
 
     def tables(self) -> list[str]:
         wanted = {self.settings.task(task).table for task in self.tasks}
-        return [table for table in self.score_tables if table in wanted] + ["runs", "data"]
+        return [table for table in self.score_tables if table in wanted] + ["runs", "data", "effects"]
 
     def table(self, name: str) -> TableInputs:
         tasks = self._tasks_of(name) if name in self.score_tables else self.tasks
@@ -81,7 +112,8 @@ class Plan:
             needed = with_upstream(run for task in tasks for run in self.runs[task])
             corpora = [each for each in needed if each.stage == "pieces" and each.name not in tasks]
             return TableInputs([], pieces | {corpus.name: corpus for corpus in corpora})
-        return TableInputs([run for task in tasks for run in self.runs[task]], pieces)
+        runs_of = {"runs": self._all_runs, "effects": self._compared_runs}.get(name, self.runs.__getitem__)
+        return TableInputs([run for task in tasks for run in runs_of(task)], pieces)
 
     def _tasks_of(self, table: str) -> list[str]:
         return [task for task in self.settings.tasks if self.settings.task(task).table == table]

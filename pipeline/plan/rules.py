@@ -23,7 +23,7 @@ from pipeline.plan.resources import SMALL, Need, Resources
 from pipeline.settings.load import load_settings
 from pipeline.tasks import SCORE_TABLES
 
-TABLE_NAMES = (*SCORE_TABLES, "runs", "data")
+TABLE_NAMES = (*SCORE_TABLES, "runs", "data", "effects")
 _MAY_USE_GPUS = ("molbert", "encoded", "pretrained", "runs", "fcm")
 
 
@@ -47,6 +47,8 @@ class Rules:
         self.settings = self.plan.settings
         self.table_names = (*TABLE_NAMES, *self.settings.custom)
         self.cpus = usable_cpus()
+        # Jobs run in Snakemake's own environment. Only `--use-conda` looks at this name.
+        self.conda_env = os.environ.get("CONDA_DEFAULT_ENV", "sae-cpu")
         self._freshness = Freshness()
         self._warned: set[str] = set()
         # A cluster job reads the Snakefile too. What it builds, and on which GPUs, is already decided.
@@ -70,11 +72,16 @@ class Rules:
         return StageRule(self, stage, rule)
 
     def tables(self, wildcards: Any) -> list[str]:
-        for task in self.plan.skipped:
+        for task in set(self.plan.skipped) - self._warned:
+            self._warned.add(task)
             terminal.warning(
                 f"warning: {self.plan.folder.path} has no files of {task}, so that task is left out."
             )
         return [f"{RESULTS}/tables/{name}.csv" for name in self.plan.tables()]
+
+    def report_inputs(self, wildcards: Any) -> list[str]:
+        runs, pieces = self.plan.table("runs")[0], self.plan.table("data")[1]
+        return [*self.tables(wildcards), *(each.manifest for each in (*runs, *pieces.values()))]
 
     def _table(self, wildcards: Any) -> TableInputs:
         with stop_on_error():
@@ -85,13 +92,20 @@ class Rules:
         return {
             "runs": [run.folder for run in runs],
             "pieces": {name: each.folder for name, each in pieces.items()},
+            "comparisons": self._comparisons(wildcards),
         }
+
+    def _comparisons(self, wildcards: Any) -> dict[str, list[list[str]]] | None:
+        if wildcards.table != "effects":
+            return None
+        return {task: [list(pair) for pair in self.plan.comparisons(task)] for task in self.plan.tasks}
 
     def table_inputs(self, wildcards: Any) -> list[str]:
         runs, pieces = self._table(wildcards)
         inputs = [*runs, *pieces.values()]
         with stop_on_error():
-            changed = self._freshness.table_changed(RESULTS / "tables" / f"{wildcards.table}.csv", inputs)
+            file = RESULTS / "tables" / f"{wildcards.table}.csv"
+            changed = self._freshness.table_changed(file, inputs, self._comparisons(wildcards))
         return [each.manifest for each in inputs] + ([self._freshness.stamp()] if changed else [])
 
     def artifact_inputs(self, artifact: Artifact, rule: str) -> list[Any]:
@@ -130,6 +144,9 @@ class Rules:
             return {"encoder": text.encoder().manifest, "parser": text.parser().manifest, "files": files}
 
         return inputs
+
+    def data_dir(self, wildcards: Any) -> str:
+        return str(self.plan.folder.path)
 
     def download_of(self, wildcards: Any) -> dict[str, Any]:
         return asdict(self.plan.folder.downloads[f"{self.plan.folder.path}/{wildcards.file}"])

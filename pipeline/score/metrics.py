@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.tasks import Task
 
 Entity = tuple[str, int, int]
-_NO_RELATION = ("other", "no_relation")
+NO_RELATION = ("other", "no_relation")
 
 
 def accuracy(truth: np.ndarray, predicted: np.ndarray) -> float:
@@ -80,15 +80,15 @@ def relation_f1(truth: Sequence[str], predicted: Sequence[str | None]) -> float:
 
     A relation's two directions are one class, in which the wrong direction is a mistake. None is no answer.
     """
-    true, answered = Counter(map(_relation, truth)), Counter(map(_relation, filter(None, predicted)))
-    right = Counter(_relation(one) for one, other in zip(truth, predicted, strict=True) if one == other)
+    true, answered = Counter(map(relation_of, truth)), Counter(map(relation_of, filter(None, predicted)))
+    right = Counter(relation_of(one) for one, other in zip(truth, predicted, strict=True) if one == other)
     scores = [
-        _f1(right[name], true[name], answered[name]) for name in true if name.lower() not in _NO_RELATION
+        _f1(right[name], true[name], answered[name]) for name in true if name.lower() not in NO_RELATION
     ]
     return sum(scores) / len(scores) if scores else math.nan
 
 
-def _relation(label: str) -> str:
+def relation_of(label: str) -> str:
     return label.removesuffix("(e1,e2)").removesuffix("(e2,e1)")
 
 

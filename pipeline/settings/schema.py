@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, create_model, model_validator
 
 from pipeline.cells import PAPER_CELLS
+from pipeline.controls import CONTROLS
 from pipeline.fcm.templates import FACTOR_WORDS, FEATURE_SETS
 from pipeline.settings.custom import CustomName, CustomTask
 from pipeline.settings.values import (
@@ -281,6 +282,10 @@ class Settings(Section):
     """The rows of each score table."""
     seeds: Annotated[list[Natural], AS_LIST, DISTINCT] = [0]
     """Each seed is one fine-tune of every task and cell. Pretraining runs once."""
+    controls: Annotated[list[Annotated[str, one_of("control", CONTROLS)]], AS_LIST, UNREPEATED] = []
+    """Twins of each SAE cell for [effects.csv](effects.md): `chain`, `shuffled`, `scalar`, `mlp`, `gcn`."""
+    rate_factors: Rates = [1.0]
+    """Each multiplies all learning rates of every cell's fine-tunes for one try. Validation chooses."""
     overrides: dict[TaskName, FinetuneOverride] = {}
     """Fine-tuning settings for one task, such as `{conll: {epochs: 5}}`."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"

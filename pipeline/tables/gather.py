@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -24,6 +25,8 @@ class Table:
     # For the Markdown and LaTeX twins only: rows below the others, and sentences below the table.
     baselines: pd.DataFrame = field(default_factory=pd.DataFrame)
     notes: list[str] = field(default_factory=list)
+    # Likewise: the standard deviation and number of seeds, by a row's first three values and the column.
+    spreads: dict[Any, tuple[float, int]] = field(default_factory=dict)
 
 
 def runs_table(runs: Sequence[str]) -> Table:
@@ -36,7 +39,7 @@ def runs_table(runs: Sequence[str]) -> Table:
                 {
                     "task": settings["task"],
                     "cell": settings["cell"],
-                    "control": None,
+                    "control": settings.get("control"),
                     "seed": settings.get("seed"),
                     "split": split,
                     "metric": metric,
@@ -50,7 +53,7 @@ def runs_table(runs: Sequence[str]) -> Table:
                 for metric, value in metrics.items()
             ]
     frame = pd.DataFrame(rows).astype({"seed": "Int64", "value": float})
-    return Table(frame, notes=_data_notes(frame))
+    return Table(frame, notes=data_notes(frame))
 
 
 def data_table(pieces: dict[str, str]) -> Table:
@@ -75,18 +78,20 @@ def score_table(runs: Sequence[str], pieces: dict[str, str]) -> Table:
         _column(tasks[task], *rest) for task, *rest in scores[["task", "split", "metric"]].values
     ]
     scores = scores.dropna(subset="column")
-    rows, baselines = [], []
+    rows, baselines, spreads = [], [], {}
     for cell, group in scores.groupby("cell", sort=False):
         # A seed with an undefined score makes the mean undefined, rather than leaving silently.
         means = group.groupby("column", sort=False)["value"].agg(lambda values: values.mean(skipna=False))
         values = {**means.to_dict(), "data": weakest(group["data"])}
         if cell in CELLS:
             rows.append(Cell.parse(str(cell))._asdict() | values)
+            for column, seeds in group.groupby("column")["value"]:
+                spreads[*Cell.parse(str(cell)), str(column)] = seeds.std(), len(seeds)
         else:
             baselines.append({"pretrain": "baseline", "embedding": cell, "finetune": ""} | values)
     frame = pd.DataFrame(rows)
-    notes = [_method_note(scores, tasks), *_data_notes(frame), *_loss_notes(pieces), *_constant_notes(runs)]
-    return Table(frame, pd.DataFrame(baselines), notes)
+    notes = [_method_note(scores, tasks), *data_notes(frame), *_loss_notes(pieces), *_constant_notes(runs)]
+    return Table(frame, pd.DataFrame(baselines), notes, spreads)
 
 
 def relation_table(runs: Sequence[str], pieces: dict[str, str]) -> Table:
@@ -94,19 +99,24 @@ def relation_table(runs: Sequence[str], pieces: dict[str, str]) -> Table:
     scores = runs_table(runs).rows
     (task,) = _tasks(pieces).values()
     scores = scores[(scores["split"] == task.report_split) & (scores["metric"] == "macro_f1")]
-    rows = []
+    rows, spreads = [], {}
     for _, group in scores.groupby("cell", sort=False):
         settings = read_manifest(Path(group["path"].iloc[0]))["settings"]
         rows.append(
             {key: settings[key] for key in ("model", "features", "vectors")}
             | {"macro_f1": group["value"].mean(skipna=False), "data": weakest(group["data"])}
         )
+        spreads[*list(rows[-1].values())[:3], "macro_f1"] = group["value"].std(), len(group)
     frame = pd.DataFrame(rows)
     method = (
-        f"Means over {scores['seed'].nunique()} seed(s). {task.name}: macro-F1 on {task.report_split}, "
+        f"{_seed_note(scores)} {task.name}: macro-F1 on {task.report_split}, "
         "with direction counted and Other left out."
     )
-    return Table(frame, notes=[method, *_data_notes(frame), *_loss_notes(pieces), *_constant_notes(runs)])
+    return Table(
+        frame,
+        notes=[method, *data_notes(frame), *_loss_notes(pieces), *_constant_notes(runs)],
+        spreads=spreads,
+    )
 
 
 def _tasks(pieces: dict[str, str]) -> dict[str, Task]:
@@ -127,10 +137,14 @@ def _method_note(scores: pd.DataFrame, tasks: dict[str, Task]) -> str:
     for task in (tasks[name] for name in scores["task"].unique()):
         metrics = task.metrics if task.table == task.name else task.metrics[:1]
         parts.append(f"{task.name}: {', '.join(metrics)} on {task.report_split}")
-    return f"Means over {scores['seed'].nunique()} seed(s). {'; '.join(parts)}."
+    return f"{_seed_note(scores)} {'; '.join(parts)}."
 
 
-def _data_notes(rows: pd.DataFrame) -> list[str]:
+def _seed_note(scores: pd.DataFrame) -> str:
+    return "One seed." if scores["seed"].nunique() == 1 else "Mean ± standard deviation (number of seeds)."
+
+
+def data_notes(rows: pd.DataFrame) -> list[str]:
     return [note for grade, note in _DATA_NOTES.items() if (rows["data"] == grade).any()]
 
 

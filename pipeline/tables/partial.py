@@ -65,7 +65,8 @@ def _with_gaps(table: Table, runs: list[Artifact], missing: list[Artifact], by_t
             " ".join([run.settings["task"], *target, f"seed {run.settings.get('seed')}"])
         )
     rows = {
-        run.settings["cell"]: row_of(run) | {"missing": "; ".join(lacking[run.settings["cell"]])}
+        run.settings["cell"]: row_of(run)
+        | {"missing": "; ".join(dict.fromkeys(lacking[run.settings["cell"]]))}
         for run in runs
     }
     keys = list(row_of(runs[0]))
@@ -78,4 +79,4 @@ def _with_gaps(table: Table, runs: list[Artifact], missing: list[Artifact], by_t
     frame = pd.DataFrame(rows.values()).merge(table.rows, how="left", on=keys)
     frame = frame.reindex(columns=[*keys, *scores, "data", "missing"]).fillna({"data": ""})
     baselines = table.baselines.reindex(columns=frame.columns).assign(missing="")
-    return Table(frame, baselines, [_NOTE, *table.notes])
+    return Table(frame, baselines, [_NOTE, *table.notes], table.spreads)

@@ -12,32 +12,52 @@ from pipeline.jobs.manifest import read_manifest, table_record, write_json
 from pipeline.jobs.stages import TABLE_SOURCE, source_digest
 from pipeline.spreadsheet import inert
 from pipeline.tables.gather import Table, data_table, relation_table, runs_table, score_table
+from pipeline.tables.rates import choose_rates
 
+# For each task, pairs of a row and the one that it is measured against.
+Comparisons = dict[str, list[list[str]]]
 # The folder, among the tables, of those that have gaps.
 PARTIAL = "partial"
 _LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": ""}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"±": r"$\pm$", "×": r"$\times$"}
 )
 
 
-def gather(name: str, runs: Sequence[str], pieces: dict[str, str]) -> Table:
-    if name == "runs":
-        return runs_table(runs)
+def gather(
+    name: str, runs: Sequence[str], pieces: dict[str, str], comparisons: Comparisons | None = None
+) -> Table:
     if name == "data":
         return data_table(pieces)
-    return (relation_table if read_manifest(Path(runs[0]))["stage"] == "fcm" else score_table)(runs, pieces)
+    runs, notes = choose_rates(runs)
+    if comparisons is not None:
+        from pipeline.tables.effects import effects_table  # SciPy takes a second to import.
+
+        table = effects_table(runs, comparisons)
+    elif name == "runs":
+        table = runs_table(runs)
+    else:
+        table = (relation_table if read_manifest(Path(runs[0]))["stage"] == "fcm" else score_table)(
+            runs, pieces
+        )
+    table.notes += notes
+    return table
 
 
-def write_table(csv_file: str, runs: Sequence[str], pieces: dict[str, str]) -> None:
+def write_table(
+    csv_file: str, runs: Sequence[str], pieces: dict[str, str], comparisons: Comparisons | None = None
+) -> None:
     path = Path(csv_file)
-    table = gather(path.stem, runs, pieces)
+    table = gather(path.stem, runs, pieces, comparisons)
     table_record(path).unlink(missing_ok=True)  # After a kill, it must not vouch for another table.
     save_table(path, table)
     inputs = {folder: read_manifest(Path(folder))["fingerprint"] for folder in [*runs, *pieces.values()]}
     with atomic_file(table_record(path)) as partial:
-        write_json(partial, {"code": source_digest(TABLE_SOURCE), "inputs": inputs})
+        write_json(
+            partial, {"code": source_digest(TABLE_SOURCE), "inputs": inputs, "comparisons": comparisons}
+        )
     for outdated in (path.parent / PARTIAL).glob(f"{path.stem}.*"):
         outdated.unlink()
 
@@ -61,8 +81,18 @@ def _shown(value: Any) -> str:
     return "n/a" if isinstance(value, float) else "" if pd.isna(value) else str(value)
 
 
-def _cells(rows: pd.DataFrame) -> list[list[str]]:
-    return [[_shown(value) for value in row] for row in rows.itertuples(index=False)]
+def shown_rows(table: Table) -> list[list[str]]:
+    """The header, the rows and the baselines, as people read them."""
+
+    def cell(row: dict[str, Any], column: str) -> str:
+        spread, seeds = table.spreads.get((*list(row.values())[:3], column), (0, 1))
+        if seeds < 2 or pd.isna(row[column]):
+            return _shown(row[column])
+        return f"{_shown(row[column])} ± {_shown(spread)} ({seeds})"
+
+    columns = list(table.rows.columns)
+    rows = [*table.rows.to_dict("records"), *table.baselines.reindex(columns=columns).to_dict("records")]
+    return [columns, *([cell(row, column) for column in columns] for row in rows)]
 
 
 def _numeric(table: Table) -> list[bool]:
@@ -75,8 +105,7 @@ def _as_markdown_text(text: str) -> str:
 
 
 def as_markdown(table: Table) -> str:
-    grid = [list(table.rows.columns), *_cells(table.rows), *_cells(table.baselines)]
-    grid = [[_as_markdown_text(cell) for cell in row] for row in grid]
+    grid = [[_as_markdown_text(cell) for cell in row] for row in shown_rows(table)]
     columns = [
         (max(3, *map(len, cells)), right)
         for cells, right in zip(zip(*grid, strict=True), _numeric(table), strict=True)
@@ -97,14 +126,15 @@ def as_latex(table: Table) -> str:
     def lines(rows: list[list[str]]) -> list[str]:
         return [" & ".join(cell.translate(_LATEX_ESCAPES) for cell in row) + r" \\" for row in rows]
 
-    baselines = [r"\midrule", *lines(_cells(table.baselines))] if len(table.baselines) else []
+    header, *rows = lines(shown_rows(table))
+    baselines = [r"\midrule", *rows[len(table.rows) :]] if len(table.baselines) else []
     parts = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{tabular}{" + "".join("r" if right else "l" for right in _numeric(table)) + "}",
         r"\toprule",
-        *lines([list(table.rows.columns)]),
+        header,
         r"\midrule",
-        *lines(_cells(table.rows)),
+        *rows[: len(table.rows)],
         *baselines,
         r"\bottomrule",
         r"\end{tabular}",

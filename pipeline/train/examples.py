@@ -12,6 +12,7 @@ from pipeline.encode.cache import CACHE, CachedVectors
 from pipeline.encode.inputs import encoder_inputs, kept_nodes, kept_sizes, starts_of
 from pipeline.jobs.job import Job
 from pipeline.shard.store import Shards
+from pipeline.train.rewiring import rewired
 
 
 class Dataset(Protocol):
@@ -56,7 +57,13 @@ class Examples:
         graphs = Shards([folder / f"{split}.arrow" for folder in job.inputs("shards")])
         pieces = Shards([job.input("pieces") / f"{split}.arrow"])
         cache = cache_file(job)
-        return cls(graphs, pieces, CachedVectors(cache, split) if cache else None, edges, arcs)
+        return cls(
+            rewired(graphs, job.settings.get("control")),
+            pieces,
+            CachedVectors(cache, split) if cache else None,
+            edges,
+            arcs,
+        )
 
     def __len__(self) -> int:
         return len(self.graphs)

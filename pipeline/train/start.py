@@ -34,7 +34,9 @@ def starting_backbone(job: Job, trainer: Trainer, examples: Examples) -> Backbon
     elif "network" in job.settings:
         metadata = examples.graphs.metadata
         width = read_manifest(job.input("encoder"))["width"]
-        shape = NetworkShape(width, len(metadata["edge_types"]), **job.settings["network"])
+        shape = NetworkShape(
+            width, len(metadata["edge_types"]), **job.settings["network"], control=job.settings.get("control")
+        )
         radial_range = metadata.get("radius") or fit_radial_range(backbone, trainer, examples)
         seed_stream(job.settings["seed"], "network")
         backbone.network = Network(shape, radial_range)

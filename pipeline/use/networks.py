@@ -27,6 +27,7 @@ from pipeline.train.batches import evaluation_order, load_batches
 from pipeline.train.device import choose_device
 from pipeline.train.examples import Examples
 from pipeline.train.features import by_row
+from pipeline.train.rewiring import rewired
 from pipeline.use.prepare import Preparer
 from pipeline.use.recipe import Recipe
 
@@ -53,13 +54,18 @@ class Networks:
                 value = function(batch)
             yield rows, value
 
+    def _examples(self, backbone: Backbone, graphs: list[Row], whole: bool) -> Examples:
+        shards, pieces = self._preparer.shards(graphs, whole)
+        control = backbone.network.shape.control if backbone.network else None
+        return Examples(rewired(shards, control), pieces, edges=backbone.network is not None)
+
     def embed(self, graphs: list[Row]) -> list[tuple[list[str], np.ndarray]]:
         backbone = self._backbone
         if backbone is None:
             raise PipelineError(
                 f"{self._recipe.folder} has static word vectors and no encoder. Give another model."
             )
-        examples = Examples(*self._preparer.shards(graphs, whole=True), edges=backbone.network is not None)
+        examples = self._examples(backbone, graphs, whole=True)
         vectors = by_row(self._apply(lambda batch: (backbone(batch), batch.sizes), examples), per_node=True)
         masks = kept_nodes(examples.pieces, range(len(graphs)))
         return [
@@ -73,9 +79,7 @@ class Networks:
         if self._recipe.task.kind == "relation":
             return [row.scores[None] for row in self.explain(graphs)]
         model = self._model
-        examples = Examples(
-            *self._preparer.shards(graphs, whole=False), edges=model.backbone.network is not None
-        )
+        examples = self._examples(model.backbone, graphs, whole=False)
         outputs = by_row(
             self._apply(lambda batch: (model.outputs(batch), batch.sizes), examples), model.per_node
         )

@@ -10,11 +10,13 @@ rule benchmark_speed:
     log:
         "results/logs/benchmarks/speed.log",
     localrule: True
+    conda:
+        plan.conda_env
     threads: plan.cpus
     resources:
         **plan.small_job,
     params:
-        data_dir=str(plan.plan.folder.path),
+        data_dir=plan.data_dir,
         device=plan.settings.device,
     script:
         "../scripts/benchmark.py"
@@ -28,10 +30,12 @@ rule benchmark_scaling:
     log:
         "results/logs/benchmarks/scaling.log",
     localrule: True
+    conda:
+        plan.conda_env
     threads: plan.cpus
     resources:
         **plan.small_job,
     params:
-        data_dir=str(plan.plan.folder.path),
+        data_dir=plan.data_dir,
     script:
         "../scripts/benchmark.py"

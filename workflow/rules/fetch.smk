@@ -9,12 +9,14 @@ rule download_data:
     wildcard_constraints:
         file="|".join(map(re.escape, plan.missing_downloads())) or "$^",
     localrule: True
+    conda:
+        plan.conda_env
     threads: 1
     resources:
         **plan.small_job,
     params:
         source=plan.download_of,
-        data_dir=str(plan.plan.folder.path),
+        data_dir=plan.data_dir,
     message:
         "Downloading {output}"
     script:
@@ -32,6 +34,8 @@ rule provide_parser:
     log:
         parsers.log,
     localrule: True
+    conda:
+        plan.conda_env
     threads: parsers.threads
     resources:
         **parsers.resources,
@@ -54,6 +58,8 @@ rule provide_encoder:
     log:
         encoders.log,
     localrule: True
+    conda:
+        plan.conda_env
     threads: encoders.threads
     resources:
         **encoders.resources,
@@ -76,6 +82,8 @@ rule provide_vectors:
     log:
         vectors.log,
     localrule: True
+    conda:
+        plan.conda_env
     threads: vectors.threads
     resources:
         **vectors.resources,
@@ -98,6 +106,8 @@ rule provide_wordnet:
     log:
         wordnet.log,
     localrule: True
+    conda:
+        plan.conda_env
     threads: wordnet.threads
     resources:
         **wordnet.resources,

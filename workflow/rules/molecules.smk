@@ -13,6 +13,8 @@ rule build_vocabulary:
         vocabularies.log,
     group:
         vocabularies.group
+    conda:
+        plan.conda_env
     threads: vocabularies.threads
     resources:
         **vocabularies.resources,
@@ -34,6 +36,8 @@ rule pretrain_molbert:
         molbert.output,
     log:
         molbert.log,
+    conda:
+        plan.conda_env
     threads: molbert.threads
     resources:
         **molbert.resources,
@@ -57,6 +61,8 @@ rule fit_baseline:
         baselines.log,
     group:
         baselines.group
+    conda:
+        plan.conda_env
     threads: baselines.threads
     resources:
         **baselines.resources,

@@ -12,6 +12,8 @@ rule read_rows:
         rows.log,
     group:
         rows.group
+    conda:
+        plan.conda_env
     threads: rows.threads
     resources:
         **rows.resources,
@@ -35,6 +37,8 @@ rule parse_shard:
         shards.log,
     group:
         shards.group
+    conda:
+        plan.conda_env
     threads: shards.threads
     resources:
         **shards.resources,
@@ -58,6 +62,8 @@ rule cut_pieces:
         pieces.log,
     group:
         pieces.group
+    conda:
+        plan.conda_env
     threads: pieces.threads
     resources:
         **pieces.resources,
@@ -79,6 +85,8 @@ rule encode_rows:
         encoded.output,
     log:
         encoded.log,
+    conda:
+        plan.conda_env
     threads: encoded.threads
     resources:
         **encoded.resources,

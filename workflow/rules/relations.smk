@@ -10,6 +10,8 @@ rule tune_fcm:
         tunings.output,
     log:
         tunings.log,
+    conda:
+        plan.conda_env
     threads: tunings.threads
     resources:
         **tunings.resources,
@@ -31,6 +33,8 @@ rule train_fcm:
         fcm.output,
     log:
         fcm.log,
+    conda:
+        plan.conda_env
     threads: fcm.threads
     resources:
         **fcm.resources,

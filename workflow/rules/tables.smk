@@ -1,4 +1,4 @@
-# The tables: the only results that other settings overwrite.
+# The tables and the report: the only results that other settings overwrite.
 
 
 rule write_table:
@@ -13,6 +13,8 @@ rule write_table:
     wildcard_constraints:
         table="|".join(plan.table_names),
     localrule: True
+    conda:
+        plan.conda_env
     threads: 1
     resources:
         **plan.small_job,
@@ -22,3 +24,22 @@ rule write_table:
         "Writing {output.csv}"
     script:
         "../scripts/table.py"
+
+
+rule write_report:
+    input:
+        plan.report_inputs,
+    output:
+        "results/report.html",
+    log:
+        "results/logs/report.log",
+    localrule: True
+    conda:
+        plan.conda_env
+    threads: 1
+    resources:
+        **plan.small_job,
+    message:
+        "Writing {output}"
+    script:
+        "../scripts/report.py"

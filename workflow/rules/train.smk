@@ -10,6 +10,8 @@ rule pretrain_sae:
         pretrained.output,
     log:
         pretrained.log,
+    conda:
+        plan.conda_env
     threads: pretrained.threads
     resources:
         **pretrained.resources,
@@ -31,6 +33,8 @@ rule finetune_cell:
         runs.output,
     log:
         runs.log,
+    conda:
+        plan.conda_env
     threads: runs.threads
     resources:
         **runs.resources,

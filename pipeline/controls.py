@@ -1,0 +1,22 @@
+"""Controls: twins of an SAE cell that each change one thing, in pretraining and fine-tuning alike."""
+
+from typing import NamedTuple
+
+
+class Control(NamedTuple):
+    # What the twin has instead, for text and for molecules, as the report words it.
+    text: str
+    molecule: str
+
+
+CONTROLS = {
+    "chain": Control("no dependency arcs", "bonded neighbours only and no geometry"),
+    "shuffled": Control("a random tree", "permuted coordinates"),
+    "scalar": Control("no vector channels", "no vector channels"),
+    "mlp": Control("no messages between words", "no messages between atoms"),
+    "gcn": Control("a plain graph convolution", "a plain graph convolution"),
+}
+
+
+def variant_name(cell: str, control: str | None) -> str:
+    return f"{cell}:{control}" if control else cell

@@ -1,0 +1,1 @@
+"""Finished tables and runs to one self-contained page."""

@@ -1,0 +1,136 @@
+"""What the report shows of one task: its findings, plots and example."""
+
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from pipeline.cli.drawing import draw
+from pipeline.jobs.manifest import input_folders, read_json, read_manifest
+from pipeline.report import figures
+from pipeline.report.conclusions import findings, main_metrics
+from pipeline.score.results import METRICS
+from pipeline.shard.store import Shards, stream_rows
+from pipeline.tasks import Task
+from pipeline.train.curve import CURVE
+
+# Of many targets, this many are plotted. SMP's are one electronic, one energetic and one geometric.
+_PLOTTED = 3
+_SMP_PLOTTED = ["gap_eV", "u0_atom_eV", "mu_D"]
+# An example is taken from this many rows, and should have about this many nodes.
+_LOOKED_AT, _HANDY_NODES = 200, {"text": 8, "molecule": 16}
+
+
+class Picture(NamedTuple):
+    caption: str
+    svg: str
+
+
+@dataclass
+class Evidence:
+    task: Task
+    effects: pd.DataFrame
+    # The runs of the table's rows, with the first seed.
+    runs: list[Path]
+
+    def __post_init__(self) -> None:
+        self.findings = findings(self.task, self.effects)
+        self._plotted = _SMP_PLOTTED if self.task.name == "smp" else main_metrics(self.task)[:_PLOTTED]
+
+    def forest(self) -> str | None:
+        return figures.forest(self.task, self.effects, self._plotted) if len(self.effects) else None
+
+    def curves(self) -> str | None:
+        runs = self._scores(self._plotted[0])
+        files = {_cell(run): run / CURVE for run in runs if (run / CURVE).exists()}
+        return figures.curves(files) if files else None
+
+    def _scores(self, metric: str) -> dict[Path, float]:
+        """On the split that chose the epoch, which each run stores first. Higher is better."""
+        scores = {run: next(iter(read_json(run / METRICS)["metrics"].values())) for run in self.runs}
+        sign = -1 if self.task.is_error(metric) else 1
+        return {
+            run: float("-inf") if each[metric] is None else sign * each[metric]
+            for run, each in scores.items()
+            if metric in each
+        }
+
+    def _best(self, metric: str) -> Path:
+        scores = self._scores(metric)
+        return max(scores, key=scores.__getitem__)
+
+    def _saved(self, run: Path) -> pd.DataFrame:
+        return pd.read_parquet(run / "predictions" / f"{self.task.report_split}.parquet")
+
+    def errors(self) -> list[Picture]:
+        """Confusion or parity plots of the row that is best on validation."""
+        task, pictures = self.task, []
+        if task.kind not in ("regression", "multilabel"):
+            saved = self._saved(run := self._best(self._plotted[0]))
+            return [
+                Picture(
+                    _cell(run), figures.confusion(saved["label"].explode(), saved["prediction"].explode())
+                )
+            ]
+        for at, target in enumerate(self._plotted if task.name == "smp" else task.labels[:_PLOTTED]):
+            saved = self._saved(run := self._best(self._plotted[at if task.kind == "regression" else 0]))
+            suffix = "" if "label" in saved else f"_{target}"
+            known = saved.dropna(subset=f"label{suffix}")
+            truth, predicted = known[f"label{suffix}"], known[f"prediction{suffix}"]
+            if len(known) and task.kind == "regression":
+                pictures.append(Picture(_cell(run), figures.parity(truth, predicted, target)))
+            elif len(known):
+                pictures.append(
+                    Picture(f"{_cell(run)}: {target}", figures.confusion(truth.astype(int), predicted))
+                )
+        return pictures
+
+    def has_graphs(self) -> bool:
+        return all(shard.is_dir() for shard in input_folders(self.runs[0], "shards"))
+
+    def _graphs(self) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        files = [shard / f"{self.task.report_split}.arrow" for shard in input_folders(self.runs[0], "shards")]
+        return list(islice(stream_rows(files), _LOOKED_AT)), Shards(files[:1]).metadata
+
+    def example(self) -> Picture:
+        graphs, metadata = self._graphs()
+        graph = min(graphs, key=lambda each: abs(len(each["nodes"]) - _HANDY_NODES[self.task.domain]))
+        return Picture(graph.get("smiles") or " ".join(graph["text"]), draw(graph, metadata))
+
+    def explanation(self) -> dict[str, Any]:
+        """For the best FCM row: a sentence of handy length, and each word's share of its winning score."""
+        run = self._best(self._plotted[0])
+        shares = pd.read_parquet(run / "explanations.parquet")
+        answers = shares.groupby("id")["prediction"].first()
+        graph = min(
+            self._graphs()[0], key=lambda each: (answers[each["id"]] == "Other", abs(len(each["nodes"]) - 12))
+        )
+        shares = shares[shares["id"] == graph["id"]]
+        by_word = (
+            shares.groupby("position")["share"].sum().reindex(range(len(graph["nodes"])), fill_value=0.0)
+        )
+        spans = list(zip(graph["mention_start"], graph["mention_stop"], strict=True))
+        words = [
+            {
+                "text": word,
+                "weight": by_word[at] / (by_word.abs().max() or 1),
+                "entity": any(a <= at < b for a, b in spans),
+            }
+            for at, word in enumerate(graph["nodes"])
+        ]
+        return {
+            "row": _cell(run),
+            "words": words,
+            "truth": self.task.labels[int(graph["label"][0])],
+            "prediction": answers[graph["id"]],
+            "score": shares["score"].iloc[0],
+            "largest": shares.sort_values("share", key=abs, ascending=False)[
+                ["word", "feature", "share"]
+            ].head(8),
+        }
+
+
+def _cell(run: Path) -> str:
+    return str(read_manifest(run)["settings"]["cell"])

@@ -1,0 +1,184 @@
+"""Intervals and verdicts: against resampling by hand, and on simulations with a known difference."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import ndtr
+
+from pipeline.jobs.manifest import write_json
+from pipeline.score.intervals import bootstrap_weights, discoveries, paired_effect
+from pipeline.score.metrics import score
+from pipeline.score.resampling import weighted_metrics
+from pipeline.score.results import Predictions, write_results
+from pipeline.tables.write import write_table
+from pipeline.tasks import TASKS, custom_task
+from tests.support import plan_for
+
+
+def own(kind, metrics, labels):
+    return replace(custom_task("own", "text", kind), metrics=metrics, labels=labels)
+
+
+EVERY_KIND = [
+    *(TASKS[name] for name in ("cola", "mrpc", "stsb", "conll", "smp", "semeval")),
+    own("classification", ("accuracy", "macro_f1", "roc_auc"), ("a", "b", "c")),
+    own("classification", ("roc_auc", "accuracy", "macro_f1"), ("no", "yes")),
+    own("tagging", ("accuracy", "macro_f1"), ("DET", "NOUN", "VERB")),
+    own("regression", ("rmse", "mae", "pearson", "spearman"), ("y",)),
+    own("regression", ("rmse", "mae"), ("y", "z")),
+    own("multilabel", ("roc_auc",), ("y", "z")),
+]
+
+
+def made_up(task, random, rows=60):
+    """Outputs that are often right, with ties, and with missing labels where there may be some."""
+    width = len(task.labels)
+    if task.kind in ("regression", "multilabel"):
+        truth = random.integers(2 if task.kind == "multilabel" else 9, size=(rows, width)).astype(float)
+        outputs = (truth + random.normal(size=truth.shape)).round(1)
+        truth[:5, 0] = np.nan if width == 2 else truth[:5, 0]
+        return list(truth), list(outputs[:, None])
+    truth = [
+        random.integers(width, size=random.integers(1, 7) if task.kind == "tagging" else 1)
+        for _ in range(rows)
+    ]
+    return truth, [2 * np.eye(width)[row] + random.normal(size=(len(row), width)) for row in truth]
+
+
+@pytest.mark.parametrize("task", EVERY_KIND, ids=lambda task: f"{task.name}-{task.kind}-{len(task.labels)}")
+def test_a_weighted_metric_is_the_metric_of_the_resampled_rows(task, tmp_path):
+    truth, outputs = made_up(task, np.random.default_rng(0))
+    write_results(tmp_path, task, {"test": Predictions(list(map(str, range(60))), truth, outputs)})
+    metrics = weighted_metrics(task, pd.read_parquet(tmp_path / "predictions/test.parquet"))
+    weights = np.vstack([np.ones(60), next(bootstrap_weights(60))[:4]])
+    for at, counts in enumerate(weights):
+        drawn = np.repeat(np.arange(60), counts.astype(int))
+        expected = score(task, [truth[row] for row in drawn], [outputs[row] for row in drawn])
+        assert {name: metric(weights)[at] for name, metric in metrics.items()} == pytest.approx(expected)
+
+
+ROWS = 400
+WEIGHTS = np.vstack(list(bootstrap_weights(ROWS))) / ROWS
+
+
+def simulated(random, gain, seed_noise, seeds):
+    """The effect on accuracy, and its true value. A run is right where its skill beats the row's difficulty.
+
+    Difficulty has a part that all runs share, one for each model, and one for each run.
+    """
+    difficulty = random.normal(0, 0.8, ROWS) + random.normal(0, 0.4, (2, 1, ROWS))
+    difficulty = difficulty + random.normal(0, 0.2**0.5, (2, seeds, ROWS))
+    skill = np.array([0.7 + gain, 0.7])
+    right = skill[:, None, None] + random.normal(0, seed_noise, (2, seeds, 1)) > difficulty
+    differences = right[0].astype(float) - right[1]
+    truth = -np.diff(ndtr(skill / np.hypot(1, seed_noise)))[0]
+    return paired_effect(differences.mean(1), differences @ WEIGHTS.T, ROWS), truth
+
+
+@pytest.mark.parametrize(("seeds", "seed_noise"), [(1, 0), (3, 0), (3, 0.05), (3, 0.2), (5, 0.1)])
+def test_intervals_cover_a_known_difference(seeds, seed_noise):
+    random = np.random.default_rng(0)
+    trials = [simulated(random, 0.2, seed_noise, seeds) for _ in range(1000)]
+    coverage = np.mean([effect.low <= truth <= effect.high for effect, truth in trials])
+    print(f"{seeds} seed(s), noise {seed_noise}: coverage {coverage:.3f}")
+    assert 0.925 < coverage < 0.98
+
+
+@pytest.mark.parametrize(
+    ("seeds", "seed_noise", "comparisons"), [(1, 0, 10), (3, 0.05, 1), (3, 0.2, 1), (3, 0.2, 10)]
+)
+def test_without_a_difference_few_tasks_get_a_verdict(seeds, seed_noise, comparisons):
+    random = np.random.default_rng(0)
+    tasks = [[simulated(random, 0, seed_noise, seeds)[0].p for _ in range(comparisons)] for _ in range(400)]
+    share = np.mean([discoveries(p_values).any() for p_values in tasks])
+    print(f"{seeds} seed(s), noise {seed_noise}, {comparisons} comparison(s): false verdicts {share:.3f}")
+    assert share < 0.075
+
+
+def test_a_large_difference_gets_a_verdict():
+    random = np.random.default_rng(0)
+    assert discoveries([simulated(random, 0.6, 0.02, 3)[0].p for _ in range(50)]).mean() > 0.9
+
+
+@pytest.fixture
+def run(workdir):
+    """A finished regression run whose errors have the given size."""
+    task = own("regression", ("rmse", "mae", "pearson", "spearman"), ("y",))
+    truth = np.random.default_rng(0).normal(size=(300, 1))
+
+    def made(cell, seed, noise, best_score=0.0, **settings):
+        folder = workdir / "-".join(map(str, [cell, seed, *settings.values()]))
+        folder.mkdir()
+        errors = np.random.default_rng([seed, len(folder.name)]).normal(size=truth.shape)
+        outputs = truth + noise * errors if noise else np.zeros_like(truth)
+        details = write_results(
+            folder,
+            task,
+            {"test": Predictions(list(map(str, range(300))), list(truth), list(outputs[:, None]))},
+        )
+        manifest = {
+            "settings": {"task": "own", "cell": cell, "seed": seed, **settings},
+            "best_score": best_score,
+        }
+        manifest |= {"stage": "runs", "fingerprint": "", "data": "full", "n_train": 9, "seconds": 1}
+        write_json(folder / "manifest.json", manifest | details)
+        return folder.name
+
+    return made
+
+
+def test_verdicts_respect_each_metrics_direction(run):
+    rows = [("sae-sae-all", 0.3, {}), ("none-fm-fm", 1, {}), ("none-sae-all", 0, {})]
+    rows += [("sae-sae-all", 0.3, {"control": "chain"}), ("sae-sae-all", 0.05, {"control": "gcn"})]
+    runs = [run(cell, seed, noise, **more) for cell, noise, more in rows for seed in range(3)]
+    others = ["none-fm-fm", "sae-sae-all:chain", "sae-sae-all:gcn", "none-sae-all"]
+    write_table("effects.csv", runs, {}, {"own": [["sae-sae-all", other] for other in others]})
+    effects = pd.read_csv("effects.csv")
+    assert ",".join(effects.columns) == "task,metric,a,b,delta,low,high,verdict,data"
+    assert effects.groupby("b", sort=False)["verdict"].agg(list).tolist() == [
+        ["better"] * 4,
+        ["unclear"] * 4,
+        ["worse"] * 4,
+        ["better", "better", "unclear", "unclear"],  # A constant has no correlation.
+    ]
+    write_table("runs.csv", runs, {})
+    means = (
+        pd.read_csv("runs.csv").query("metric == 'rmse' and control.isna()").groupby("cell")["value"].mean()
+    )
+    first = effects.iloc[0]
+    assert first["delta"] == pytest.approx(means["sae-sae-all"] - means["none-fm-fm"])
+    assert first["low"] < -0.7 < first["high"] < 0
+
+
+def test_validation_chooses_the_rate_for_all_seeds_together(run):
+    runs = [run("none-fm-fm", seed, 0.1, best_score=best) for seed, best in enumerate([0.9, 0.1])]
+    runs += [run("none-fm-fm", seed, 1.0, best_score=0.6, rate_factor=3) for seed in range(2)]
+    write_table("runs.csv", runs, {})
+    assert pd.read_csv("runs.csv")["path"].unique().tolist() == runs[2:]
+    with open("runs.md", encoding="utf-8") as notes:
+        assert "own none-fm-fm ×3 (edge)" in notes.read()
+
+
+def test_the_plan_adds_what_effects_need_and_leaves_the_papers_tables_alone(workdir):
+    config = {"tasks": ["conll"], "cells": ["sae-sae-sae", "all-fm-fm"]}
+    plain, plan = plan_for(config), plan_for(config, {"controls": ["chain"], "rate_factors": [0.5, 1]})
+    assert plan.comparisons("conll") == [
+        ("sae-sae-sae", "none-fm-none"),
+        ("sae-sae-sae", "none-sae-sae"),
+        ("sae-sae-sae", "sae-sae-sae:chain"),
+        ("all-fm-fm", "none-fm-fm"),
+    ]
+    assert [run.key for run in plan.table("conll").runs][1::2] == [
+        run.key for run in plain.table("conll").runs
+    ]
+    compared = plan.table("effects").runs
+    assert len(compared) == 6 * 2
+    for halved, usual in zip(compared[::2], compared[1::2], strict=True):
+        schedule = usual.settings["schedule"]
+        assert halved.settings["schedule"] == {
+            key: value / 2 if key.endswith("_lr") else value for key, value in schedule.items()
+        }
+    twins = [run for run in compared if "control" in run.settings]
+    assert [run.upstream["network"][0].settings["control"] for run in twins] == ["chain"] * 2

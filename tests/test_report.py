@@ -1,0 +1,107 @@
+"""The report of a small grid of every sort of task."""
+
+import base64
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+from pipeline.plan.rules import Rules
+from pipeline.report.conclusions import findings
+from pipeline.report.page import write_report
+from pipeline.settings.load import merge
+from pipeline.tables.write import write_table
+from pipeline.tasks import TASKS
+from tests.support import build_all
+
+NASTY = "<b>$x^$ & co"
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_is_whole_self_contained_and_keeps_users_text_as_text(
+    workdir, small_relations, small_molecules
+):
+    rows = [
+        {"text": f"The pilot {index} failed.", "label": [NASTY, "fine"][index % 2]} for index in range(60)
+    ]
+    pd.DataFrame([*rows, {"text": "", "label": "fine"}]).to_csv("own.csv", index=False)
+    config = merge(small_relations, small_molecules) | {
+        "custom": {
+            "own": {
+                "domain": "text",
+                "kind": "classification",
+                "train": "own.csv",
+                "input": "text",
+                "label": "label",
+            }
+        },
+        "tasks": ["own", "conll", "smp", "semeval"],
+        "cells": ["none-sae-sae"],
+        "controls": ["chain"],
+        "seeds": [0, 1],
+    }
+    relations = {"variants": ["log-linear/none", "log-linear/dep"], "cells": []}
+    config = merge(config, {"text": {"train_rows": 60, "eval_rows": 20}, "relations": relations})
+    rules = Rules(config, is_main_process=False)
+    build_all(rules.plan.needed())
+    write_table("results/tables/effects.csv", **rules.table(type("Wildcards", (), {"table": "effects"})))
+    write_report("results/report.html", config)
+
+    page = Page(Path("results/report.html").read_text(encoding="utf-8"))
+    assert not page.tags & {"script", "b", "iframe"}
+    assert all(link.startswith(("#", "data:")) for link in page.links)
+    pictures = [base64.b64decode(link.partition(",")[2]) for link in page.links if "svg" in link[:20]]
+    drawn = ["".join(ElementTree.fromstring(svg).itertext()) for svg in pictures]
+    # Forests, fine-tuning curves, Mol-BERT's, confusions, parities, a tree and a molecule.
+    assert len(drawn) >= 4 + 3 + 1 + 3 + 3 + 2 and sum(NASTY in text for text in drawn) == 1
+    order = ["Sample data.", "Does the network beat the plain encoder?", "its twin with no dependency arcs"]
+    order += [
+        "bonded neighbours only",
+        "help FCM?",
+        "Pretraining ran once",
+        "training-majority",
+        "not measured here",
+    ]
+    order += ["Why FCM says", "own.csv:62", "Seconds for one seed", "transformers"]
+    assert re.search(".*".join(map(re.escape, order)), page.text, flags=re.DOTALL)
+    assert "conll, semeval rest on synthetic" in page.text and "since there is only one" not in page.text
+    assert re.search(r"\d ± \S+ \(2\)", page.text)
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "answer"),
+    [
+        (["better", "better"], "Yes"),
+        (["better", "unclear"], "In part"),
+        (["better", "worse"], "Mixed"),
+        (["unclear", "unclear"], "Not shown"),
+        (["worse", "worse"], "No"),
+    ],
+)
+def test_conclusions_follow_the_verdicts_on_the_main_metric(verdicts, answer):
+    effects = pd.DataFrame(
+        {
+            "metric": ["entity_f1", "entity_f1", "token_f1"],
+            "a": ["none-sae-all", "sae-sae-sae", "sae-sae-sae"],
+            "b": ["none-fm-fm", "none-fm-none", "none-fm-none"],
+            "verdict": [*verdicts, "worse"],
+        }
+    ).assign(delta=0.1, low=0.05, high=0.15)
+    asked = findings(TASKS["conll"], effects)
+    assert [each[:2] for each in asked] == [("Does the network beat the plain encoder?", answer)]
