@@ -16,6 +16,7 @@ from pipeline.plan.resources import Resources
 from pipeline.settings.load import merge
 from tests.support import plan_for, snakemake, snakemake_command, wait_for
 
+RUNS = "results/tables/runs.csv"
 on_slurm = pytest.mark.skipif(
     not os.environ.get("SAE_TEST_SLURM"), reason="set SAE_TEST_SLURM=1 to submit jobs"
 )
@@ -46,6 +47,7 @@ def test_requests_follow_the_input_and_grow_with_each_attempt(workdir):
         for cell in ("none-fm-fm", "all-fm-none")
     ]
     assert asked == [(2, 8), (1, 4)]
+    assert 4 * sizes.minutes(sizes.need(plan.text.rows("rte")), 20) == 600
     assert (sizes.group(plan.text.rows("rte")), sizes.group(plan.text.rows("mnli"))) == ("prepare_rte", None)
 
 
@@ -111,7 +113,7 @@ def profile(name):
 
 
 def scores(folder):
-    return pd.read_csv(folder / "results/tables/runs.csv").drop(columns="seconds")
+    return pd.read_csv(folder / RUNS).drop(columns="seconds")
 
 
 @on_slurm
@@ -142,20 +144,20 @@ def test_a_job_that_hits_its_time_limit_is_resubmitted_and_resumes(name, shared)
     folder, config = shared
     grid = {"tasks": ["stsb"], "cells": ["none-fm-fm"], "text": {"finetune": {"epochs": 150}}}
     config = merge(config, grid | {"cluster": {"max_minutes": 1}})
-    assert snakemake(folder / "local", config)[0] == 0
+    assert snakemake(folder / "local", config, RUNS)[0] == 0
     shutil.copytree(
         folder / "local/results", folder / "cluster/results", ignore=shutil.ignore_patterns("runs", "tables")
     )
     with (folder / "output").open("w") as output:
         run = subprocess.Popen(
-            snakemake_command(folder / "cluster", config, *profile(name)), stdout=output, stderr=output
+            snakemake_command(folder / "cluster", config, RUNS, *profile(name)), stdout=output, stderr=output
         )
         wait_for(
             lambda: any("epoch 2," in log.read_text() for log in folder.glob("cluster/results/logs/runs/*")),
             3600,
         )
         job = re.search(r"jobid '?(\d+)", (folder / "output").read_text())[1]
-        subprocess.run(["scancel", "--signal=STOP", job], check=True)
+        subprocess.run(["scancel", "--full", "--signal=STOP", job], check=True)
         status = run.wait()
     output = (folder / "output").read_text()
     assert status == 0 and "TIMEOUT" in output and "stopped by SIGTERM" in output, output

@@ -96,17 +96,39 @@ def test_a_second_run_is_refused_and_a_dry_run_is_not(copy):
 
 
 def test_a_job_that_outlives_its_run_is_waited_for_and_not_repeated(workdir, small_text):
-    rows = plan_for(small_text).text.rows("rte")
+    rows, before = plan_for(small_text).text.rows("rte"), time.time() - 1
     (folder,) = build_all([rows])
     shutil.move(folder, "built")
     with artifact_lock(folder):
-        later = threading.Thread(target=build, args=(rows.job(),))
+        later = threading.Thread(target=build, args=(rows.job(), before))
         later.start()
         later.join(0.5)
         assert later.is_alive()
         shutil.copytree("built", folder, ignore=shutil.ignore_patterns("manifest.json"))
     later.join()
     assert read_manifest(folder) == read_manifest(Path("built"))
+    build(rows.job(), wanted_since=time.time() + 1)  # as with --forcerun
+    assert read_manifest(folder)["build"] != read_manifest(Path("built"))["build"]
+
+
+def test_snakemake_alone_is_terminated_and_then_killed(copy):
+    """The first stops its job at a checkpoint. After the second the job runs on, and its result counts."""
+    folder, config = copy
+    config = merge(
+        config, {"cells": ["none-fm-fm"], "text": {"finetune": {"epochs": 50}}, "checkpoint_minutes": 10}
+    )
+
+    def signalled(number, sign):
+        with subprocess.Popen(
+            snakemake_command(folder, config, GLUE), stderr=subprocess.PIPE, text=True
+        ) as run:
+            wait_for(lambda: any(sign in log.read_text() for log in folder.glob("results/logs/runs/*")))
+            run.send_signal(number)
+            return run.stderr.read()  # It ends when the job does.
+
+    assert "stopped by SIGTERM at step" in signalled(signal.SIGTERM, "of 300").partition("What failed:")[2]
+    signalled(signal.SIGKILL, "resuming at step")
+    assert jobs_in(snakemake(folder, config, GLUE, "--dry-run")[1]) == {"write_table": 1}
 
 
 def test_without_locks_a_run_goes_on(tmp_path, monkeypatch):
@@ -197,7 +219,7 @@ def test_a_failed_cell_stops_no_other_and_leaves_a_table_with_gaps(copy):
     partial = pd.read_csv(folder / "results/tables/partial/glue.csv")
     assert partial[["rte", "stsb"]].isna().values.tolist() == [[True, False], [True, True]]
     assert partial["missing"][1] == "rte seed 0; rte seed 1; stsb seed 1"
-    assert "Unfinished" in (folder / "results/tables/partial/glue.md").read_text()
+    assert "| missing | missing |" in (folder / "results/tables/partial/glue.md").read_text()
 
 
 def test_clean_removes_only_what_the_settings_do_not_use_and_only_when_told(copy):
@@ -209,6 +231,8 @@ def test_clean_removes_only_what_the_settings_do_not_use_and_only_when_told(copy
     status, shown = sae(folder, "clean", *settings)
     assert status == 0 and "Nothing was removed" in shown and "results/pretrained/text.all" in shown
     assert before <= set(folder.glob("results/*/*"))
+    assert "1 folder(s)" in sae(folder, "clean", *settings, "--keep", folder / "settings.yaml")[1]
+    assert "--config is given twice" in sae(folder, "clean", "--delete", *settings, "--config", "seeds=1")[1]
     assert sae(folder, "clean", "--delete", *settings)[0] == 0
     gone = {str(path.relative_to(folder)) for path in before - set(folder.glob("results/*/*"))}
     assert gone == {line.split()[-1] for line in shown.splitlines()[:-1]} and len(gone) == 6

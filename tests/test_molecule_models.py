@@ -237,7 +237,7 @@ def test_the_workflow_goes_from_zinc_and_qm9_to_the_table(tmp_path):
     (tmp_path / "data/zinc/some.smi").write_text("\n".join([*smiles, "C(C)(C)(C)(C)C", "C1#CC1"]))
     config = {**SMALL, "data_dir": "data", "cells": ["sae-sae-all"]}
     config["molecules"] = {**SMALL["molecules"], "train_rows": 40, "eval_rows": 10}
-    status, output = snakemake(tmp_path, config)
+    status, output = snakemake(tmp_path, config, "results/tables/smp.csv", "results/tables/data.csv")
     assert status == 0, output
     assert "some.smi:31: invalid chemistry" in output
     assert pd.read_csv(tmp_path / "results/tables/smp.csv")[TARGETS].notna().values.tolist() == [[True] * 20]

@@ -13,9 +13,9 @@ from pipeline.locations import CHECKPOINTS, RESULTS
 from pipeline.plan.plan import Plan
 
 
-def unused(plan: Plan) -> list[Path]:
+def unused(plans: list[Plan]) -> list[Path]:
     """Artifacts, checkpoints and killed jobs' leftovers, but nothing foreign or still being written."""
-    keys, found = {artifact.key for artifact in plan.artifacts.values()}, []
+    keys, found = {artifact.key for plan in plans for artifact in plan.artifacts.values()}, []
     for kind in (*STAGES, CHECKPOINTS):
         for path in sorted((RESULTS / kind).glob("*")):
             if path.match(LEFTOVERS):
@@ -35,17 +35,19 @@ def _is_ours(folder: Path) -> bool:
     return any((folder / name).exists() for name in (MANIFEST, SPARE_MANIFEST))
 
 
-def clean(plan: Plan, delete: bool) -> None:
+def clean(plans: list[Plan], delete: bool) -> None:
     if not RESULTS.is_dir():
         print(f"{RESULTS.absolute()} holds no artifacts.")
         return
     lock = RunLock(RESULTS)
     if delete and not lock.acquire():
         raise lock.refusal()
-    sizes = {path: bytes_in(path) for path in unused(plan)}
+    if delete:
+        lock.sign()
+    sizes = {path: bytes_in(path) for path in unused(plans)}
     print_table((decimal(size), path) for path, size in sizes.items())
     total = f"{len(sizes)} folder(s), {decimal(sum(sizes.values()))},"
-    settings = f"these settings (preset {plan.settings.preset})"
+    settings = f"these settings (preset {', '.join(plan.settings.preset for plan in plans)})"
     if not sizes:
         print(f"Everything is used by {settings}.")
     elif not delete:

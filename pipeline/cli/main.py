@@ -141,22 +141,26 @@ def export(model: ModelPath, folder: Annotated[Path, typer.Argument(help="A new 
 def clean(
     context: typer.Context,
     delete: Annotated[bool, typer.Option("--delete", help="Remove them.")] = False,
+    keep: Annotated[
+        list[Path] | None, typer.Option(help="A file of other settings, whose results stay too.")
+    ] = None,
     directory: Directory = Path(),
 ) -> None:
     """Show the artifacts that some settings do not use. Give --configfile and --config as to `sae run`."""
     from pipeline.cli.clean import clean as clean_results
-    from pipeline.cli.planning import enter_plan
+    from pipeline.cli.planning import enter_plans, read_settings
 
-    clean_results(enter_plan("clean", context.args, directory), delete)
+    arguments = [context.args, *(["--configfile", str(file)] for file in keep or ())]
+    clean_results(enter_plans(directory, [read_settings("clean", each) for each in arguments]), delete)
 
 
 @app.command(context_settings=_TAKES_SETTINGS)
 def partial(context: typer.Context, directory: Directory = Path()) -> None:
     """Write score tables of what has finished so far. Give --configfile and --config as to `sae run`."""
-    from pipeline.cli.planning import enter_plan
+    from pipeline.cli.planning import enter_plans, read_settings
     from pipeline.tables.partial import write_partial_tables
 
-    plan = enter_plan("partial", context.args, directory)
+    (plan,) = enter_plans(directory, [read_settings("partial", context.args)])
     written = write_partial_tables(plan, plan.tables())
     print(
         "\n".join(f"Wrote {directory / path}" for path in written)

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +14,31 @@ from snakemake.exceptions import WorkflowError
 from pipeline.errors import PipelineError
 from pipeline.plan.plan import Plan
 from pipeline.settings.load import load_settings, merge
+from pipeline.settings.schema import Settings
 
 
-def enter_plan(command: str, arguments: list[str], directory: Path) -> Plan:
-    """Also makes `directory` the working directory, where the plan's paths start."""
+def read_settings(command: str, arguments: list[str]) -> Settings:
     parser = argparse.ArgumentParser(f"sae {command}", add_help=False, allow_abbrev=False)
     parser.add_argument(
-        "--configfile", "--configfiles", nargs="+", action="extend", default=[], metavar="FILE"
+        "--configfile", "--configfiles", nargs="+", action="append", default=[], metavar="FILE"
     )
-    parser.add_argument("--config", "-C", nargs="+", action="extend", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--config", "-C", nargs="+", action="append", default=[], metavar="KEY=VALUE")
     given = parser.parse_args(arguments)
+    for flag, uses in vars(given).items():
+        if len(uses) > 1:
+            raise PipelineError(
+                f"--{flag} is given twice, and Snakemake would ignore the first. Give it once."
+            )
     config: dict[str, Any] = {}
     try:
-        for layer in [*map(load_configfile, given.configfile), parse_config(given.config)]:
+        for layer in [*map(load_configfile, chain(*given.configfile)), *map(parse_config, given.config)]:
             config = merge(config, layer)
     except (ValueError, WorkflowError, yaml.YAMLError) as error:
         raise PipelineError(f"cannot read the settings: {error}") from None
+    return load_settings(config)
+
+
+def enter_plans(directory: Path, settings: list[Settings]) -> list[Plan]:
+    """Also makes `directory` the working directory, where a plan's paths start."""
     os.chdir(directory)
-    return Plan(load_settings(config))
+    return [Plan(each) for each in settings]

@@ -10,7 +10,7 @@ from pipeline.jobs.atomic import atomic_folder, remove_whole
 from pipeline.jobs.compute import compute
 from pipeline.jobs.fingerprint import file_digest, fingerprint
 from pipeline.jobs.job import Job
-from pipeline.jobs.locks import Lock, artifact_lock
+from pipeline.jobs.locks import artifact_lock
 from pipeline.jobs.manifest import (
     MANIFEST,
     SPARE_MANIFEST,
@@ -25,31 +25,29 @@ from pipeline.jobs.stages import STAGES, code_digest
 from pipeline.locations import checkpoint_folder
 
 
-def build(job: Job) -> None:
+def build(job: Job, wanted_since: float | None = None) -> None:
+    """A job can outlive its run. If one has built the same thing after `wanted_since`, that is taken."""
     folder, code = Path(job.folder), code_digest(job.stage)
     upstream = [read_manifest(Path(each)) for folders in job.upstream.values() for each in folders]
     raw = [file_digest(Path(file)) for files in job.files.values() for file in files]
     origin = {"code": code, "fingerprint": fingerprint(raw, (other["fingerprint"] for other in upstream))}
-    lock = artifact_lock(folder)
-    try:
-        if lock.acquire() or not _built_meanwhile(folder, lock, origin):
+    if (lock := artifact_lock(folder)).is_taken():
+        log.log(PROGRESS, "waiting for a job of an earlier run, which is still building this")
+    with lock:
+        if wanted_since is not None and _built_since(job, wanted_since, origin):
+            restore_manifest(folder)
+            os.utime(folder / MANIFEST)
+        else:
             _write(job, origin, [other["data"] for other in upstream])
         remove_whole(checkpoint_folder(folder))
-    finally:
-        lock.release()
 
 
-def _built_meanwhile(folder: Path, lock: Lock, origin: dict[str, str]) -> bool:
-    """Waits for a job that has outlived its run. If that builds the same thing, its result is taken."""
-    log.log(PROGRESS, "waiting for a job of an earlier run, which is still building this")
-    spare = folder / SPARE_MANIFEST
-    before = spare.read_bytes() if spare.exists() else None
-    lock.acquire(wait=True)
-    if not spare.exists() or spare.read_bytes() == before or not origin.items() <= read_json(spare).items():
-        return False
-    restore_manifest(folder)
-    os.utime(folder / MANIFEST)
-    return True
+def _built_since(job: Job, moment: float, origin: dict[str, str]) -> bool:
+    """Also since its inputs were. The spare manifests tell, because Snakemake touches the others."""
+    own = Path(job.folder, SPARE_MANIFEST)
+    inputs = [folder / SPARE_MANIFEST for role in job.upstream for folder in job.inputs(role)]
+    latest = max([moment, *(each.stat().st_mtime for each in inputs if each.exists())])
+    return own.exists() and own.stat().st_mtime > latest and origin.items() <= read_json(own).items()
 
 
 def _write(job: Job, origin: dict[str, str], upstream_data: list[str | None]) -> None:

@@ -7,6 +7,7 @@ import platform
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -57,17 +58,25 @@ def _in_ranks(job: Job, out: Path) -> dict[str, Any]:
     """Every rank runs the whole stage. Rank 0 writes to `out`, and what the others write is dropped."""
     count, scratch = job.options["devices"], out.absolute() / ".ranks"
     scratch.mkdir()
+    # The ranks meet through a locked file, which a shared file system may not offer.
+    meeting = tempfile.TemporaryDirectory()
+    shared = {
+        "job": asdict(job),
+        "scratch": str(scratch),
+        "store": f"{meeting.name}/store",
+        "log_file": log_file(),
+    }
     ranks: list[subprocess.Popen[str]] = []
     try:
         for rank in range(count):
-            orders = {"job": asdict(job), "out": str(out if rank == 0 else scratch / str(rank))}
-            ranks.append(_start(rank, count, orders | {"scratch": str(scratch), "log_file": log_file()}))
+            ranks.append(_start(rank, count, shared | {"out": str(scratch / str(rank) if rank else out)}))
         with on_stop_signals(ranks[0].send_signal):
             failed = _first_failure(ranks)
     finally:
         for process in ranks:
             process.kill()
             process.communicate()
+        meeting.cleanup()
     answers = {int(file.stem): json.loads(file.read_text()) for file in sorted(scratch.glob("*.json"))}
     remove(scratch)
     if failed is None:

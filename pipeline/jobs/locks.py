@@ -69,10 +69,13 @@ class RunLock(Lock):
     def __init__(self, results: Path) -> None:
         super().__init__(results.absolute() / LOCKS / "run")
 
-    def acquire(self, wait: bool = False) -> bool:
-        if (acquired := super().acquire(wait)) and self._descriptor is not None:
-            os.pwrite(self._descriptor, f"process {os.getpid()} on {socket.gethostname():<255}".encode(), 0)
-        return acquired
+    def sign(self) -> None:
+        """Note who holds it, and by the file's time, since when."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path.write_text(f"process {os.getpid()} on {socket.gethostname()}")
+
+    def signed_at(self) -> float | None:
+        return self._path.stat().st_mtime if self._path.exists() else None
 
     def refusal(self) -> PipelineError:
         return PipelineError(

@@ -67,8 +67,12 @@ def table_record(csv_file: Path) -> Path:
 def damaged(path: Path, cause: Exception, dispensable: bool = False) -> PipelineError:
     return PipelineError(
         f"{path} is missing or damaged ({cause}). "
-        f"Delete {path.parent} and run the same command to rebuild it."
-        + (" Or delete that file alone, and jobs do without it." if dispensable else "")
+        f"Delete {path.parent} and run the same command to rebuild it and what rests on it."
+        + (
+            " Or delete that file alone: jobs do without it."
+            if dispensable
+            else " Or restore the file from a copy."
+        )
     )
 
 

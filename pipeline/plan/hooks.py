@@ -1,10 +1,14 @@
 """What Snakemake does around its jobs: guard the folder, share out the machine, report failures."""
 
 import re
+import signal
+import threading
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from pipeline.errors import PipelineError
 from pipeline.jobs.locks import RunLock
@@ -38,6 +42,7 @@ class Hooks:
         with stop_on_error():
             self._refused = not self._lock.acquire()
             if not self._refused:
+                self._lock.sign()
                 restore_manifests(plan.artifacts.values())
         if workflow.output_settings.dryrun:
             self._lock.release()
@@ -48,13 +53,20 @@ class Hooks:
                 raise self._lock.refusal()
         if not self._lock.enforced:
             terminal.warning("warning: this file system has no locks. Start no second run in this folder.")
+        if self._workflow.local_exec and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self._stop_jobs)
+
+    def _stop_jobs(self, number: int, frame: object) -> None:
+        """Snakemake alone would let them train to the end."""
+        self._workflow.scheduler.exit_gracefully()
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                if not process.children() or process.name().startswith("python"):  # not the shell that waits
+                    process.terminate()
 
     def report_failures(self) -> None:
         """The other jobs went on, so a cause may have scrolled away, or be on another machine."""
-        failed = [
-            each for job in self._workflow.scheduler.failed for each in (job if job.is_group() else [job])
-        ]
-        causes = sorted(cause for job in failed if (cause := _cause(Path(job.log[0]), job.group is not None)))
+        causes = sorted(cause for job in self._workflow.scheduler.failed for cause in _causes(job))
         more = [f"and {len(causes) - _SHOWN_FAILURES} more"] if len(causes) > _SHOWN_FAILURES else []
         if causes:
             terminal.error("\n  ".join(["What failed:", *causes[:_SHOWN_FAILURES], *more]))
@@ -67,10 +79,13 @@ class Hooks:
                 terminal.error(f"What has finished is in {', '.join(map(str, written))}")
 
 
-def _cause(log: Path, is_grouped: bool) -> str | None:
-    """The last error in a job's log. A job in a group may have done well, or never started."""
-    text = log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
-    if errors := re.findall(r"^\S+ \S+ ERROR (.*)", text, flags=re.MULTILINE):
-        return f"{log}: {errors[-1]}"
-    unexplained = "it left no message. It was killed (out of memory, or out of time), or the disk is full."
-    return None if is_grouped else f"{log}: {unexplained}"
+def _causes(job: Any) -> list[str]:
+    """The last error in a job's log. In a group, some jobs may have done well or never started."""
+    logs, found = [Path(each) for each in job.log], []
+    for log in filter(Path.exists, logs):
+        text = log.read_text(encoding="utf-8", errors="replace")
+        found += [f"{log}: {error}" for error in re.findall(r"^\S+ \S+ ERROR (.*)", text, re.MULTILINE)[-1:]]
+    name = f"the group {job.groupid}" if job.is_group() else logs[0]
+    return found or [
+        f"{name}: it left no message. It was killed (out of memory or time), or the disk is full."
+    ]

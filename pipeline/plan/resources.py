@@ -29,6 +29,8 @@ _PREPARING = ("rows", "shards", "pieces", "vocabularies", "baselines")
 class Need(NamedTuple):
     megabytes: float
     seconds: float
+    # Snakemake adds up what a group's jobs ask for, so each may have only a part of the limits.
+    grouped: bool = False
 
 
 class _Model(NamedTuple):
@@ -53,6 +55,11 @@ def _rows_of(artifact: Artifact) -> Artifact:
 
 def _bytes(*files: Path) -> int:
     return sum(file.stat().st_size for file in files if file.is_file())
+
+
+def _part(limit: int | None, need: Need) -> int | None:
+    """A group is at most four jobs deep, and as many wide."""
+    return max(1, limit // _GROUPED_SHARDS) if limit and need.grouped else limit
 
 
 class Resources:
@@ -83,14 +90,19 @@ class Resources:
 
     def megabytes(self, need: Need, attempt: int) -> int:
         wanted = 100 * math.ceil(need.megabytes * _MEMORY_GROWTH ** (attempt - 1) / 100)
-        return min(wanted, self._settings.cluster.max_mem_mb or wanted)
+        return min(wanted, _part(self._settings.cluster.max_mem_mb, need) or wanted)
 
     def minutes(self, need: Need, attempt: int) -> int:
-        wanted = math.ceil(_LEAST_MINUTES + need.seconds / 60) * _TIME_GROWTH ** (attempt - 1)
-        return min(wanted, self._settings.cluster.max_minutes or wanted)
+        wanted = math.ceil((_part(_LEAST_MINUTES, need) or 0) + need.seconds / 60) * _TIME_GROWTH ** (
+            attempt - 1
+        )
+        return min(wanted, _part(self._settings.cluster.max_minutes, need) or wanted)
 
     def need(self, artifact: Artifact) -> Need:
         """Snakemake asks again once a job's inputs exist, and they then replace the plan's guesses."""
+        return self._estimate(artifact)._replace(grouped=self.group(artifact) is not None)
+
+    def _estimate(self, artifact: Artifact) -> Need:
         stage, settings = artifact.stage, artifact.settings
         if stage in ("parsers", "encoders", "vectors", "wordnet"):
             return Need(2 * SMALL.megabytes, SMALL.seconds)

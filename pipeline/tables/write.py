@@ -85,6 +85,8 @@ def shown_rows(table: Table) -> list[list[str]]:
     """The header, the rows and the baselines, as people read them."""
 
     def cell(row: dict[str, Any], column: str) -> str:
+        if row.get("missing") and pd.isna(row[column]):
+            return "missing"
         spread, seeds = table.spreads.get((*list(row.values())[:3], column), (0, 1))
         if seeds < 2 or pd.isna(row[column]):
             return _shown(row[column])

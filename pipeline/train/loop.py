@@ -39,8 +39,9 @@ def rate_factor(step: int, total: int, warmup: float) -> float:
     return (step + 1) / rising if step < rising else (total - step) / (total - rising)
 
 
-class _Stop(Exception):
-    """A signal has asked the fit to stop."""
+class _Stop(PipelineError):
+    def __init__(self, number: int) -> None:
+        super().__init__(f"stopped by {signal.Signals(number).name}")
 
 
 class Trainer:
@@ -78,7 +79,7 @@ class Trainer:
         def values() -> Iterator[Any]:
             for batch in load_batches(dataset, order[self._rank :: self._ranks], self.device, self._workers):
                 if self._signals:
-                    raise _Stop
+                    raise _Stop(self._signals[0])
                 with torch.no_grad(), self._accelerator.autocast():
                     value = function(batch)
                 yield value
@@ -116,11 +117,10 @@ class Trainer:
                     progress.curve.record(progress.epoch, progress.step, "valid", metrics)
                     progress.end_epoch(score, is_last=progress.epoch == self.schedule["epochs"])
                 self._pause(progress, _WORTH_SAVING)
-            except _Stop:
+            except _Stop as stop:
                 self._checkpoints.save(self._fits, *progress.snapshot())
                 raise PipelineError(
-                    f"stopped by {signal.Signals(self._signals[0]).name} at step {progress.step} of {total}. "
-                    "The same command resumes from there."
+                    f"{stop} at step {progress.step} of {total}. The same command resumes from there."
                 ) from None
         prepared.eval()
         return {
@@ -164,7 +164,7 @@ class Trainer:
     def _pause(self, progress: Progress, share_of_interval: float = 1.0) -> None:
         """Between two steps: stop if asked to, and save if it is time."""
         if self._signals:
-            raise _Stop
+            raise _Stop(self._signals[0])
         if self._rank == 0 and self._checkpoints.due(share_of_interval):
             self._checkpoints.save(self._fits, *progress.snapshot())
 

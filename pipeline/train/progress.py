@@ -20,7 +20,9 @@ class Progress:
     def __init__(self, model: nn.Module, optimizer: torch.optim.Optimizer, curve: Curve) -> None:
         self._optimizer, self.curve = optimizer, curve
         self.parameters: list[Tensor] = [each for group in optimizer.param_groups for each in group["params"]]
-        self._buffers = [each for each in model.buffers() if each.is_floating_point()]
+        self._buffers = {
+            f"buffers.{name}": each for name, each in model.named_buffers() if each.is_floating_point()
+        }
         self._device = self.parameters[0].device
         # Steps in all, the epoch under way, and how many of its batches are done.
         self.step, self.epoch, self.done = 0, 1, 0
@@ -62,8 +64,9 @@ class Progress:
     def snapshot(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state = {name: getattr(self, name) for name in _COUNTERS}
         state |= {"losses": self.read_losses(), **self.curve.snapshot()}
-        lists = {"weights": self.parameters, "buffers": self._buffers, "best": self._best_weights}
+        lists = {"weights": self.parameters, "best": self._best_weights}
         tensors = {f"{kind}.{at}": each for kind, values in lists.items() for at, each in enumerate(values)}
+        tensors |= self._buffers
         for at, moments in self._optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{at}.{name}": value for name, value in moments.items()}
         tensors["random.cpu"] = torch.get_rng_state()
@@ -81,7 +84,9 @@ class Progress:
         self.losses = list(torch.tensor(state["losses"], device=self._device))
         self.curve.restore(state)
         _assign(self.parameters, listed("weights"))
-        _assign(self._buffers, listed("buffers"))
+        # A frozen encoder's may come and go with its cache.
+        for name in self._buffers.keys() & tensors.keys():
+            self._buffers[name].copy_(tensors[name])
         self._best_weights = [each.clone() for each in listed("best")]
         moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
         for name, value in tensors.items():

@@ -23,7 +23,7 @@ from pipeline.jobs.process import (
 )
 
 
-def _join(job: Job, rank: int, scratch: Path) -> None:
+def _join(job: Job, rank: int, store_file: str) -> None:
     with pause_collector():
         import torch
 
@@ -36,7 +36,7 @@ def _join(job: Job, rank: int, scratch: Path) -> None:
         )
     if on_gpu:
         torch.cuda.set_device(rank)
-    store = torch.distributed.FileStore(str(scratch / "store"), count)
+    store = torch.distributed.FileStore(store_file, count)
     torch.distributed.init_process_group(
         "nccl" if on_gpu else "gloo", store=store, rank=rank, world_size=count
     )
@@ -62,7 +62,7 @@ def main() -> None:
     answer: dict[str, Any] = {}
     try:
         out.mkdir(exist_ok=True)
-        _join(job, rank, scratch)
+        _join(job, rank, orders["store"])
         answer = {"details": call_stage(job, out)}
     except Exception as error:
         if cause := known_cause(error):
