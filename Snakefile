@@ -2,6 +2,7 @@
 
 import re
 
+from snakemake.settings.types import DeploymentMethod
 from snakemake.utils import min_version
 
 from pipeline.plan.hooks import Hooks
@@ -9,7 +10,8 @@ from pipeline.plan.rules import Rules
 
 min_version("9.27")
 
-plan = Rules(config, workflow.is_main_process)
+uses_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+plan = Rules(config, workflow.is_main_process, uses_conda)
 hooks = Hooks(plan, workflow)
 
 

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from pipeline.jobs.manifest import read_manifest
 from pipeline.locations import PROJECT
 from pipeline.plan.resources import Resources
 from pipeline.settings.load import merge
-from tests.support import plan_for, snakemake, snakemake_command, wait_for
+from tests.support import plan_for, snakemake
 
 RUNS = "results/tables/runs.csv"
 on_slurm = pytest.mark.skipif(
@@ -138,29 +137,29 @@ def test_a_grid_on_slurm_gives_the_local_tables(name, shared, small_molecules):
 
 
 @on_slurm
-@pytest.mark.parametrize("name", ["slurm", "generic"])
-def test_a_job_that_hits_its_time_limit_is_resubmitted_and_resumes(name, shared):
-    """The job is held still until its minute is over, so the only checkpoint is the one for SIGTERM."""
+def test_a_job_that_hits_its_time_limit_is_resubmitted_and_resumes(shared):
+    """Slurm ends a one-minute job within 90 seconds. The only checkpoints are those for SIGTERM."""
     folder, config = shared
-    grid = {"tasks": ["stsb"], "cells": ["none-fm-fm"], "text": {"finetune": {"epochs": 150}}}
-    config = merge(config, grid | {"cluster": {"max_minutes": 1}})
-    assert snakemake(folder / "local", config, RUNS)[0] == 0
-    shutil.copytree(
-        folder / "local/results", folder / "cluster/results", ignore=shutil.ignore_patterns("runs", "tables")
-    )
-    with (folder / "output").open("w") as output:
-        run = subprocess.Popen(
-            snakemake_command(folder / "cluster", config, RUNS, *profile(name)), stdout=output, stderr=output
-        )
-        wait_for(
-            lambda: any("epoch 2," in log.read_text() for log in folder.glob("cluster/results/logs/runs/*")),
-            3600,
-        )
-        job = re.search(r"jobid '?(\d+)", (folder / "output").read_text())[1]
-        subprocess.run(["scancel", "--full", "--signal=STOP", job], check=True)
-        status = run.wait()
-    output = (folder / "output").read_text()
-    assert status == 0 and "TIMEOUT" in output and "stopped by SIGTERM" in output, output
-    (manifest,) = map(read_manifest, folder.glob("cluster/results/runs/*"))
-    assert 0 < manifest["resumed"]["steps"][0] < manifest["steps"]
-    pd.testing.assert_frame_equal(scores(folder / "cluster"), scores(folder / "local"), check_exact=True)
+    config = config | {
+        "tasks": ["stsb"],
+        "cells": ["none-fm-fm"],
+        "cluster": config["cluster"] | {"max_minutes": 1},
+    }
+
+    def train(place, epochs, *arguments):
+        shutil.rmtree(folder / place / "results/runs", ignore_errors=True)
+        settings = merge(config, {"text": {"finetune": {"epochs": epochs}}})
+        status, output = snakemake(folder / place, settings, RUNS, *arguments)
+        assert status == 0, output
+        (manifest,) = map(read_manifest, (folder / place).glob("results/runs/*"))
+        return manifest, output
+
+    epochs = round(200 * 120 / train("local", 200)[0]["seconds"])
+    train("local", epochs)
+    for name in ("slurm", "generic"):
+        inputs = shutil.ignore_patterns("runs", "tables")
+        shutil.copytree(folder / "local/results", folder / name / "results", ignore=inputs)
+        manifest, output = train(name, epochs, *profile(name), "--retries", "10")
+        assert "TIMEOUT" in output and "stopped by SIGTERM" in output, output
+        assert 0 < manifest["resumed"]["steps"][0] < manifest["steps"]
+        pd.testing.assert_frame_equal(scores(folder / name), scores(folder / "local"), check_exact=True)

@@ -41,14 +41,13 @@ def stop_on_error() -> Iterator[None]:
 
 
 class Rules:
-    def __init__(self, config: Mapping[str, Any], is_main_process: bool) -> None:
+    def __init__(self, config: Mapping[str, Any], is_main_process: bool, uses_conda: bool = False) -> None:
         with stop_on_error():
             self.plan = Plan(load_settings(config))
         self.settings = self.plan.settings
         self.table_names = (*TABLE_NAMES, *self.settings.custom)
         self.cpus = usable_cpus()
-        # Jobs run in Snakemake's own environment. Only `--use-conda` looks at this name.
-        self.conda_env = os.environ.get("CONDA_DEFAULT_ENV", "sae-cpu")
+        self._uses_conda = uses_conda
         self._freshness = Freshness()
         self._warned: set[str] = set()
         # A cluster job reads the Snakefile too. What it builds, and on which GPUs, is already decided.
@@ -56,6 +55,10 @@ class Rules:
         self.gpu_pool = local_gpus() if self._decides and self.settings.device != "cpu" else []
         self.resources = Resources(self.settings, list(self.plan.artifacts.values()))
         self.small_job = self.memory_and_time(lambda wildcards: SMALL)
+
+    def conda_env(self, wildcards: Any) -> str | None:
+        """Jobs run in Snakemake's own environment. If it has a name, Snakemake calls conda, wanted or not."""
+        return os.environ.get("CONDA_DEFAULT_ENV") if self._uses_conda else None
 
     def memory_and_time(self, need: Callable[[Any], Need]) -> dict[str, Any]:
         """A rule's resources, from a function of its wildcards. They grow with each attempt."""
