@@ -68,7 +68,7 @@ def grid(tmp_path_factory, small_text):
     fit = Trainer.fit
 
     def watched(self, model, parts, dataset, validate, out):
-        key = out.name.removeprefix(".").removesuffix(".partial")
+        key = out.name.removeprefix(".").rsplit(".", 2)[0]
         starts[key] = parts_of(model)
         modes[key] = {name for name, part in model.train().backbone.named_children() if part.training}
         return fit(self, model, parts, dataset, validate, out)

@@ -78,6 +78,7 @@ def test_no_preset_caps_the_rows_and_classes_are_in_order(workdir):
     [
         (["Good", "good", "bad"], r"a\.csv:3: the label 'good' differs only in case from 'Good' at a\.csv:2"),
         (["x"], "has one class"),
+        ([0, 1, "?"], r"a\.csv:4: the label '\?' stands among numbers"),
         ([at / 7 for at in range(30)], "set kind: regression"),
         (["pos", "neg"], r"b\.csv has the labels \['0', '1'\], and a\.csv has \['neg', 'pos'\]"),
     ],
@@ -87,6 +88,13 @@ def test_doubtful_classes_stop_the_run(labels, message, workdir):
     table(workdir / "b.csv", ["text", "y"], [["a", 0], ["b", 1]])
     with pytest.raises(PipelineError, match=message):
         read(TEXT | ({"test": "b.csv"} if "pos" in labels else {}))
+
+
+def test_stray_classes_are_pointed_out(workdir, caplog):
+    labels = [*["pos", "neg"] * 100, "pos.", "#VALUE!"]
+    table(workdir / "a.csv", ["text", "y"], [[f"row {at}", label] for at, label in enumerate(labels)])
+    assert read(TEXT)[1].labels == ("neg", "pos", "pos.")
+    assert "check their spelling: 'pos.' at a.csv:202" in caplog.text and "spreadsheet's error" in caplog.text
 
 
 def test_copies_stay_in_one_split_and_shared_rows_are_reported(workdir, caplog):

@@ -92,14 +92,21 @@ def test_intervals_cover_a_known_difference(seeds, seed_noise):
 def test_without_a_difference_few_tasks_get_a_verdict(seeds, seed_noise, comparisons):
     random = np.random.default_rng(0)
     tasks = [[simulated(random, 0, seed_noise, seeds)[0].p for _ in range(comparisons)] for _ in range(400)]
-    share = np.mean([discoveries(p_values).any() for p_values in tasks])
+    share = np.mean([discoveries(p_values, ["network"] * comparisons).any() for p_values in tasks])
     print(f"{seeds} seed(s), noise {seed_noise}, {comparisons} comparison(s): false verdicts {share:.3f}")
     assert share < 0.075
 
 
 def test_a_large_difference_gets_a_verdict():
     random = np.random.default_rng(0)
-    assert discoveries([simulated(random, 0.6, 0.02, 3)[0].p for _ in range(50)]).mean() > 0.9
+    p_values = [simulated(random, 0.6, 0.02, 3)[0].p for _ in range(50)]
+    assert discoveries(p_values, ["network"] * 50).mean() > 0.9
+
+
+def test_real_effects_elsewhere_do_not_answer_a_question_that_has_none():
+    random, questions = np.random.default_rng(0), ["network"] * 100 + ["scalar"] * 20
+    tasks = [discoveries([*[1e-6] * 100, *random.random(20)], questions) for _ in range(1000)]
+    assert np.all(tasks, axis=0)[:100].all() and np.mean([each[100:].any() for each in tasks]) < 0.07
 
 
 @pytest.fixture

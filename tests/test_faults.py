@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shlex
 import shutil
 import signal
@@ -219,7 +220,7 @@ def test_a_failed_cell_stops_no_other_and_leaves_a_table_with_gaps(copy):
     partial = pd.read_csv(folder / "results/tables/partial/glue.csv")
     assert partial[["rte", "stsb"]].isna().values.tolist() == [[True, False], [True, True]]
     assert partial["missing"][1] == "rte seed 0; rte seed 1; stsb seed 1"
-    assert "| missing | missing |" in (folder / "results/tables/partial/glue.md").read_text()
+    assert re.search(r"missing \| +missing \|", (folder / "results/tables/partial/glue.md").read_text())
 
 
 def test_clean_removes_only_what_the_settings_do_not_use_and_only_when_told(copy):

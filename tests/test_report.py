@@ -60,7 +60,8 @@ def test_the_report_is_whole_self_contained_and_keeps_users_text_as_text(
     config = merge(config, {"text": {"train_rows": 60, "eval_rows": 20}, "relations": relations})
     rules = Rules(config, is_main_process=False)
     build_all(rules.plan.needed())
-    write_table("results/tables/effects.csv", **rules.table(type("Wildcards", (), {"table": "effects"})))
+    for table in ("effects", "runs"):
+        write_table(f"results/tables/{table}.csv", **rules.table(type("Wildcards", (), {"table": table})))
     write_report("results/report.html", config)
 
     page = Page(Path("results/report.html").read_text(encoding="utf-8"))
@@ -81,7 +82,8 @@ def test_the_report_is_whole_self_contained_and_keeps_users_text_as_text(
     order += ["Why FCM says", "own.csv:62", "Seconds for one seed", "transformers"]
     assert re.search(".*".join(map(re.escape, order)), page.text, flags=re.DOTALL)
     assert "conll, semeval rest on synthetic" in page.text and "since there is only one" not in page.text
-    assert re.search(r"\d ± \S+ \(2\)", page.text)
+    assert re.search(r"\d ± \S+ \(2\)", page.text) and "One seed." not in page.text
+    assert re.search(r"compared rows\s+rowentity_f1token_f1(\s+none-\S+\d\.\d+){3}\s", page.text)
 
 
 @pytest.mark.parametrize(
@@ -91,6 +93,7 @@ def test_the_report_is_whole_self_contained_and_keeps_users_text_as_text(
         (["better", "unclear"], "In part"),
         (["better", "worse"], "Mixed"),
         (["unclear", "unclear"], "Not shown"),
+        (["worse", "unclear"], "At times worse"),
         (["worse", "worse"], "No"),
     ],
 )
@@ -105,3 +108,9 @@ def test_conclusions_follow_the_verdicts_on_the_main_metric(verdicts, answer):
     ).assign(delta=0.1, low=0.05, high=0.15)
     asked = findings(TASKS["conll"], effects)
     assert [each[:2] for each in asked] == [("Does the network beat the plain encoder?", answer)]
+
+
+def test_the_network_gets_no_credit_for_the_encoders_pretraining():
+    row = {"metric": "entity_f1", "a": "all-sae-none", "b": "none-fm-none", "verdict": "better"}
+    (finding,) = findings(TASKS["conll"], pd.DataFrame([row]).assign(delta=0.1, low=0.05, high=0.15))
+    assert "with an encoder pretrained on structure" in finding.question

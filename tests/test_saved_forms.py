@@ -5,7 +5,9 @@ import gzip
 import io
 import json
 import random
+import zipfile
 
+import numpy as np
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -269,3 +271,81 @@ def test_damage_gives_rows_or_a_message_but_no_crash(name, tmp_path):
             read += len(rows)
             assert all("error" in row or len(row["raw"]) == 1 for row in rows)
     assert read
+
+
+def inputs_in(path, kind="classification", **options):
+    rows = read_records(path, Layout("text", kind, [["review"], ["text"]], **options))
+    return [row.get("tokens") or row["text"][0] for row in rows]
+
+
+PROSE = ["Great book.", "The pictures, text, and layout are poor.", "Nice, cheap, fast", "review", "Awful."]
+TITLED = [["id", "review", "stars"], [1, "Good, fun", 5], [2, "Bad", 1]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.txt", "\n".join(PROSE), PROSE),
+        ("a.txt", "\n".join(PROSE[:3]), PROSE[:3]),
+        ("a.txt", "\n".join(PROSE[1:]), PROSE[1:]),
+        ("a.txt", "\n".join(["review", *PROSE[:3]]), PROSE[:3]),
+        ("a.csv", "\n".join(["review", "Good, review, fun", "Bad"]), ["Good, review, fun", "Bad"]),
+        ("a.csv", delimited(TITLED, ["Review", "", ""]), ["Good, fun", "Bad"]),
+        ("a.csv", delimited(TITLED, ["Review"], delimiter=";"), ["Good, fun", "Bad"]),
+        ("a.csv", delimited(TITLED, ["Spring", "final", "checked"]), ["Good, fun", "Bad"]),
+        (
+            "a.txt",
+            delimited([*TITLED, [3, "Fine", 3]], ["Title"], delimiter="\t"),
+            ["Good, fun", "Bad", "Fine"],
+        ),
+        ("a.xlsx", workbook([["Review"], *TITLED]), ["Good, fun", "Bad"]),
+    ],
+    ids=lambda value: value if str(value).startswith("a.") else "",
+)
+def test_a_columns_name_in_a_title_or_a_text_is_no_header(name, content, texts, tmp_path):
+    assert inputs_in(write(tmp_path / name, content)) == texts
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "id,comment,type\n1,Good,rating\n2,Bad,review\n3,So,rating\n", "'id', 'comment', 'type'"),
+        ("a.txt", "id\tcomment\tstars\n1\tGood\t5\n2\tBad\t1\n", "'id', 'comment', 'stars'"),
+        ("a.conll", "1 EU B-ORG\n2 rejects O\n3 it O\n", "counts the words"),
+    ],
+)
+def test_a_file_without_the_column_is_refused(name, content, message, tmp_path):
+    with pytest.raises(PipelineError, match=message):
+        inputs_in(write(tmp_path / name, content))
+
+
+def test_a_damaged_sheet_gets_a_message(tmp_path):
+    with (
+        zipfile.ZipFile(io.BytesIO(workbook(TITLED))) as whole,
+        zipfile.ZipFile(tmp_path / "a.xlsx", "w") as cut,
+    ):
+        for name in whole.namelist():
+            cut.writestr(name, whole.read(name)[: -40 if name.endswith("sheet2.xml") else None])
+    with pytest.raises(PipelineError, match="Save it again"):
+        inputs_in(tmp_path / "a.xlsx")
+
+
+WORDS = ["EU", "'s", "1996-08-30", '"']
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        *(("a.csv", delimited([[form]] * 2, ["text"])) for form in (" ".join(WORDS), WORDS, np.array(WORDS))),
+        ("a.txt", ("".join(f"{word} lemma NN\n" for word in WORDS) + "\n") * 2),
+        ("a.conll", ("# sent_id = 1\n" + "".join(f"{word} O\n" for word in WORDS) + "\n") * 2),
+    ],
+)
+def test_words_to_tag_are_kept_as_given(name, content, tmp_path):
+    assert inputs_in(write(tmp_path / name, content), "tagging", parted=True) == [WORDS] * 2
+
+
+def test_names_below_a_smiles_header_may_have_spaces_or_be_missing(tmp_path):
+    file = write(tmp_path / "a.smi", "SMILES Name\nCC(=O)O acetic acid\nCCN\n")
+    rows = read_records(file, Layout("molecule", None, [["smiles"]]))
+    assert [row["smiles"] for row in rows] == ["CC(=O)O", "CCN"]

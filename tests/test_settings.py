@@ -69,7 +69,8 @@ def test_a_setting_moves_only_what_it_affects():
     assert folders() < folders({"seeds": [0, 1]})
     assert all(name.startswith("runs/") and name.endswith("seed1") for name in new_names({"seeds": [0, 1]}))
     assert new_names({"overrides": {"rte": {"head_only_lr": 0.5}}}) == {
-        f"runs/rte.{cell}.seed0" for cell in ("all-sae-none", "all-fm-none", "sae-sae-none")
+        f"runs/rte.{cell}.seed0"
+        for cell in ("all-sae-none", "all-fm-none", "sae-sae-none", "none-fm-none", "none-sae-none")
     }
     deeper = new_names({"text": {"network": {"layers": 3}}})
     assert {"pretrained/text.sae", "runs/rte.none-sae-sae.seed0", "runs/rte.all-fm-fm.seed0"} <= deeper

@@ -14,6 +14,7 @@ import pytest
 import pipeline
 from pipeline.cli.main import main
 from pipeline.errors import PipelineError
+from pipeline.jobs.manifest import read_manifest
 from pipeline.jobs.process import log
 from pipeline.locations import SAMPLE_DATA
 from pipeline.settings.load import merge
@@ -47,6 +48,7 @@ def own_files(folder):
         f"1\tThe\t_\tDET\t_\t_\t2\tdet\t_\t_\n2\tw{at}\t_\tNOUN\t_\t_\t0\troot\t_\t_\n" for at in range(30)
     )
     (folder / "trees.conllu").write_text("\n".join(sentences))
+    table("spans.csv", ["words", "tags"], [[f"U.S. it's 1996-08-{at}", "B-LOC O O"] for at in range(30)])
     molecule = {"domain": "molecule", "train": "assay.csv", "input": "smiles", "held_out": 0.2}
     return {
         "reviews": {
@@ -59,6 +61,13 @@ def own_files(folder):
         "sizes": molecule | {"kind": "regression", "label": ["size", "<i>|$x_1$"], "extensive": "size"},
         "flags": molecule | {"kind": "classification", "label": ["a", "b"], "split": "random"},
         "trees": {"domain": "text", "kind": "tagging", "train": "trees.conllu", "label": "upos"},
+        "spans": {
+            "domain": "text",
+            "kind": "tagging",
+            "train": "spans.csv",
+            "input": "words",
+            "label": "tags",
+        },
         "links": {
             "domain": "text",
             "kind": "relation",
@@ -147,6 +156,7 @@ def test_tables_have_the_tasks_metrics_and_a_constant_baseline(built):
         ("sizes", 0, "assay.csv", "test"),
         ("flags", 0, "assay.csv", "test"),
         ("trees", 0, "trees.conllu", "test"),
+        ("spans", 0, "spans.csv", "test"),
         ("links", 0, SAMPLE_DATA / "semeval2010/TRAIN_FILE.TXT", "test"),
         ("cola", 0, SAMPLE_DATA / "glue/CoLA/dev.tsv", "dev"),
         ("stsb", 0, SAMPLE_DATA / "glue/STS-B/dev.tsv", "dev"),
@@ -220,6 +230,22 @@ def test_the_python_interface(built):
         reviews.predict("one text")
 
 
+def test_missing_values_and_unknown_atoms_are_marked(built):
+    found = pipeline.load(built[1]["reviews"][0]).predict(pd.Series(["good", None], dtype="string"))
+    assert found["error"].isna().tolist() == [True, False]
+    notes = pipeline.load(built[1]["sizes"][0]).predict(["CCO", "[He]"])["note"]
+    assert notes.fillna("").tolist() == ["", "1 atom(s) unknown to the encoder"]
+
+
+def test_an_own_corpus_that_is_used_whole_is_no_subset(workdir):
+    Path("own.txt").write_text("".join(f"Sentence {at}.\n" for at in range(30)))
+    for cap, grade in {100: "full", 10: "subset"}.items():
+        text = plan_for(
+            {"text": {"corpus": "own.txt", "pretrain": {"train_rows": cap, "valid_rows": 5}}}
+        ).text
+        assert read_manifest(*build_all([text.rows(text.corpus)]))["data"] == grade
+
+
 def test_a_model_of_given_trees_takes_text_only_with_a_parser(built, spacy_pipeline):
     (pretrained,) = built[0].glob("results/pretrained/text.sae-*")
     with pytest.raises(PipelineError, match="Give CoNLL-U"):
@@ -255,7 +281,11 @@ def test_mistakes_get_a_message_and_keep_the_old_output(built, sae):
     assert "Its columns are 'body', 'n'" in sae("predict", run, "a.csv", "-o", "out.csv", fails=True)
     assert "is the input file" in sae("predict", run, "a.csv", "-o", "a.csv", fails=True)
     assert "is no model" in sae("predict", ".", "a.csv", "-o", "out.csv", fails=True)
+    Path("empty.txt").touch()
+    assert "nothing is written" in sae("predict", run, "empty.txt", "-o", "out.csv", fails=True)
     assert Path("out.csv").read_text() == "old"
+    Path("b.csv").write_text("review:n\nfine:1\n")
+    assert "1 row(s)" in sae("predict", run, "b.csv", "-o", "out.csv", "--delimiter", ":")
     assert "1 row(s)" in sae("predict", run, "a.csv", "-o", "out.csv", "--input", "BODY")
 
 

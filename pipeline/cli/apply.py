@@ -21,8 +21,7 @@ def apply_model(
     source: Path,
     output: Path,
     columns: Sequence[str],
-    encoding: str | None,
-    sheet: str | None,
+    dialect: Dialect,
     device: str,
     parser: str | None,
     predicting: bool,
@@ -34,6 +33,8 @@ def apply_model(
         raise PipelineError(f"{source} is not a file. Check its path.")
     if output.exists() and output.samefile(source):
         raise PipelineError(f"{output} is the input file. Name another output.")
+    if dialect.delimiter is not None and len(dialect.delimiter) != 1:
+        raise PipelineError(f"--delimiter is {dialect.delimiter!r}. Give one character.")
     with pause_collector():
         from pipeline.use import files
         from pipeline.use.model import Model
@@ -41,7 +42,7 @@ def apply_model(
     model = Model(path, device, parser)
     if model.recipe.data == "sample":
         log.warning("this model rests on synthetic sample data")
-    rows = files.read_inputs(model, source, columns, Dialect(encoding, sheet=sheet), predicting)
+    rows = files.read_inputs(model, source, columns, dialect, predicting)
     schema = files.prediction_schema(model) if predicting else files.EMBEDDINGS
     tally = _Tally()
     chunks = tally.watch(model.predict_rows(rows) if predicting else files.embedding_records(model, rows))
@@ -50,10 +51,11 @@ def apply_model(
             files.write_parquet(partial, schema, chunks)
         else:
             files.write_csv(partial, schema, chunks, "\t" if output.suffix.lower() == ".tsv" else ",")
-    summary = f"{output} has {tally.rows} row(s), of which {tally.failed} failed{tally.first_failure}"
-    if tally.failed == tally.rows:
-        raise PipelineError(summary)
-    print(summary)
+        if tally.failed == tally.rows:
+            raise PipelineError(
+                f"no row of {source} has a result, so nothing is written{tally.first_failure}"
+            )
+    print(f"{output} has {tally.rows} row(s), of which {tally.failed} failed{tally.first_failure}")
 
 
 class _Tally:

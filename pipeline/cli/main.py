@@ -29,6 +29,7 @@ InputFile = Annotated[
 ]
 Columns = Annotated[list[str] | None, typer.Option("--input", help="The column to read; twice for a pair.")]
 Encoding = Annotated[str | None, typer.Option(help="INPUT's encoding, if it cannot be found out.")]
+Delimiter = Annotated[str | None, typer.Option(help="INPUT's delimiter, unless it is a comma, tab, ; or |.")]
 Sheet = Annotated[str | None, typer.Option(help="The sheet to read, if several have the column.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 Parser = Annotated[str | None, typer.Option(help="A spaCy pipeline to use instead of the model's own.")]
@@ -101,14 +102,17 @@ def embed(
     output: Annotated[Path, typer.Option("--output", "-o", help="The Parquet file to write.")],
     columns: Columns = None,
     encoding: Encoding = None,
+    delimiter: Delimiter = None,
     sheet: Sheet = None,
     device: Device = "auto",
     parser: Parser = None,
 ) -> None:
     """Write a vector for each word or atom of each input row."""
     from pipeline.cli.apply import apply_model
+    from pipeline.read.tabular import Dialect
 
-    apply_model(model, source, output, columns or [], encoding, sheet, device, parser, predicting=False)
+    dialect = Dialect(encoding, delimiter, sheet)
+    apply_model(model, source, output, columns or [], dialect, device, parser, predicting=False)
 
 
 @app.command()
@@ -118,14 +122,17 @@ def predict(
     output: Annotated[Path, typer.Option("--output", "-o", help="The .csv, .tsv or .parquet file to write.")],
     columns: Columns = None,
     encoding: Encoding = None,
+    delimiter: Delimiter = None,
     sheet: Sheet = None,
     device: Device = "auto",
     parser: Parser = None,
 ) -> None:
     """Write a prediction, or the reason why there is none, for each input row."""
     from pipeline.cli.apply import apply_model
+    from pipeline.read.tabular import Dialect
 
-    apply_model(model, source, output, columns or [], encoding, sheet, device, parser, predicting=True)
+    dialect = Dialect(encoding, delimiter, sheet)
+    apply_model(model, source, output, columns or [], dialect, device, parser, predicting=True)
 
 
 @app.command()

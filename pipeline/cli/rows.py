@@ -32,7 +32,7 @@ def show_row(path: Path, split: str | None, index: int, svg: Path | None) -> Non
     if svg:
         if "nodes" not in row:
             raise PipelineError(f"{folder} holds rows that are not parsed yet. Draw one from results/shards.")
-        from pipeline.cli.drawing import draw
+        from pipeline.report.drawing import draw
 
         with atomic_file(svg) as partial:
             partial.write_text(draw(row, shards.metadata), encoding="utf-8")
@@ -40,6 +40,8 @@ def show_row(path: Path, split: str | None, index: int, svg: Path | None) -> Non
         return
     facts = [(key, value) for key in ("id", "source", "smiles", "notes") if (value := row.get(key))]
     facts += [("text", text) for text in row.get("text", ())]
+    if control := read_manifest(folder)["settings"].get("control"):
+        facts.append(("control", f"{control}; the graph shown is the stored one, before the control acts"))
     print_table(
         [("split", split), *facts, *_labels(row, task), *_saved(folder / f"predictions/{split}.parquet", row)]
     )

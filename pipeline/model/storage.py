@@ -22,6 +22,7 @@ from pipeline.model.targets import TargetScale
 from pipeline.model.task import HeadShape, TaskModel
 from pipeline.model.weights import load_weights, save_weights
 
+# DESCRIPTION and WEIGHTS are public under this module too.
 __all__ = ["DESCRIPTION", "WEIGHTS", "load_backbone", "load_network", "load_run", "save_model"]
 
 

@@ -12,6 +12,7 @@ from pipeline.parse.words import PARTS_OF_SPEECH, text_edges, text_metadata, tre
 from pipeline.read.lines import Rejected, Row, Rows
 from pipeline.shard.records import MAX_CHARACTERS, TEXT_GRAPH
 
+# Three of these are defined elsewhere, and public under this module too.
 __all__ = ["MAX_CHARACTERS", "PARTS_OF_SPEECH", "TextParser", "text_edges"]
 
 _BATCH_ROWS = 64

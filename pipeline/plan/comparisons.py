@@ -1,12 +1,24 @@
 """Which rows `effects.csv` compares with which, and so which runs it needs beyond the cells'."""
 
-from pipeline.cells import Cell
+from pipeline.cells import CELLS, Cell
 from pipeline.controls import variant_name
 from pipeline.plan.artifact import Artifact
 from pipeline.settings.schema import Settings
 
 # A row, and the one that it is measured against.
 Comparison = tuple[str, str]
+
+
+def question(a: str, b: str) -> str:
+    """What a comparison tests: a control's name, `features`, `pretraining`, `network` or `method`."""
+    # FCM's contextual rows end in their cell.
+    name, (other, _, control) = a.split("/")[-1], b.split("/")[-1].partition(":")
+    if control or name not in CELLS:
+        return control or "features"
+    cell = Cell.parse(name)
+    if other == cell.unpretrained:
+        return "pretraining"
+    return "method" if cell.pretrain == "all" else "network"
 
 
 def _references(name: str) -> list[str]:

@@ -1,5 +1,6 @@
 """CoNLL-2003, from its column files (IOB1 or IOB2) or the hub's Parquet files. Tags come out as IOB2."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -10,6 +11,7 @@ from pipeline.tasks import Task
 
 # A token's line, its word and its tag; or, for a malformed line, None and what is wrong.
 _Token = tuple[int, str | None, Any]
+_COMMENT = re.compile(r"# \w[\w .]* = ")
 
 
 def read_conll(path: Path, task: Task) -> Rows:
@@ -52,7 +54,7 @@ def column_sentences(path: Path, encoding: str | None = None, least: int = 2) ->
     """The word is the first of at least `least` columns, and the tag the last."""
 
     def is_break(line: tuple[int, str]) -> bool:
-        return not line[1].strip() or line[1].startswith("-DOCSTART-")
+        return not line[1].strip() or line[1].startswith("-DOCSTART-") or bool(_COMMENT.match(line[1]))
 
     width = 0
     for between_sentences, lines in groupby(read_lines(path, encoding), key=is_break):

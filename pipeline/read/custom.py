@@ -69,7 +69,7 @@ def read_custom(job: Job, writer: SplitWriter, out: Path) -> dict[str, Any]:
     writer.write(files["train"].path, CUSTOM_SPLITS, rows())
     _check_coverage(task, present, files["train"].path)
     made = [split for split in CUSTOM_SPLITS if split not in files]
-    note = f"{' and '.join(made)} come from a {spec['split']} split of the training file" if made else None
+    note = f"a {spec['split']} split of the training file gives {' and '.join(made)}" if made else None
     return {"definition": asdict(task), "shared": _report_shared(shared, out, job.folder), "note": note}
 
 

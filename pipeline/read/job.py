@@ -44,10 +44,16 @@ def read_rows(job: Job, out: Path) -> dict[str, Any]:
     synthetic = any(_is_sample(Path(file)) for files in job.files.values() for file in files)
     if "custom" in job.settings:
         complete = not any(count["rejected"] for split, count in splits.counts.items() if split != "train")
+    elif "corpus" in job.settings and _kept(splits) < job.settings["train_rows"] + job.settings["valid_rows"]:
+        complete = True  # A user's own corpus, all of which is within the caps.
     else:
         complete = _is_complete(data, splits.counts)
     grade = "sample" if synthetic else "full" if complete else "subset"
     return {**details, "counts": splits.counts, "data": grade}
+
+
+def _kept(splits: SplitWriter) -> int:
+    return sum(count["kept"] for count in splits.counts.values())
 
 
 def _schema(settings: dict[str, Any]) -> pa.Schema:

@@ -2,11 +2,14 @@
 
 import math
 import re
+import unicodedata
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from pipeline.errors import PipelineError
+from pipeline.jobs.process import log
 from pipeline.read.conll import to_iob2
 from pipeline.read.lines import BadRow, Row, clean_text
 from pipeline.read.numbers import number
@@ -15,6 +18,7 @@ from pipeline.read.records import as_words
 MAX_CLASSES = 1000
 _MISSING = ("", "na", "n/a", "#n/a", "nan")
 _MISSING_NUMBER = (*_MISSING, "null", "none", "-", "?")
+_ERROR_CELL = re.compile(r"#(VALUE!|REF!|DIV/0!|NUM!|NULL!|NAME\?)")
 _YES_NO = {"1": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "false": 0.0, "no": 0.0}
 _SCHEME = {"B": "B", "I": "I", "E": "I", "L": "I", "S": "B", "U": "B"}
 # A number with each decimal mark. The other mark, a space or an apostrophe may group thousands.
@@ -32,9 +36,11 @@ def class_name(value: Any) -> str | None:
     """None if it is missing. Programs save the class 1 as 1.0, and true as TRUE."""
     if isinstance(value, list | tuple | dict):
         raise BadRow(f"the label {str(value)[:40]} is not one value")
-    name = " ".join(str("" if value is None else value).split())
+    name = unicodedata.normalize("NFC", " ".join(str("" if value is None else value).split()))
     if name.lower() in _MISSING:
         return None
+    if _ERROR_CELL.fullmatch(name):
+        raise BadRow(f"the label {name!r} is a spreadsheet's error")
     if whole := re.fullmatch(r"(-?\d+)[.,]00?", name):
         return whole[1]
     return name.lower() if name.lower() in ("true", "false") else clean_text(name, "the label")
@@ -59,7 +65,7 @@ class Classes(Labels):
         self._first: dict[str, str] = {}  # where each class first occurs
         self._of_file: dict[str, set[str]] = {}
         self._index: dict[str, int] = {}
-        self._count = 0
+        self._counts: Counter[str] = Counter()
 
     def names(self, row: Row) -> list[str]:
         if (name := class_name(row["raw"][0])) is None:
@@ -70,17 +76,17 @@ class Classes(Labels):
         for name in self.names(row):
             self._first.setdefault(name, row["source"])
             self._of_file.setdefault(file, set()).add(name)
-            self._count += 1
+            self._counts[name] += 1
 
     def settle(self) -> tuple[str, ...]:
         names, (training, *others) = list(self._first), self._of_file
         shown = ", ".join(repr(name[:30]) for name in names[:5])
         if len(names) < 2:
             raise PipelineError(f"{training} has one class, {shown}. Check the label column.")
-        if len(names) > MAX_CLASSES or len(names) > max(20, self._count / 2):
+        if len(names) > MAX_CLASSES or len(names) > max(20, self._counts.total() / 2):
             raise PipelineError(
-                f"{training} has {len(names)} classes in {self._count} labels ({shown}, …). The limit is "
-                f"{MAX_CLASSES}, with two rows a class. Check the label column; "
+                f"{training} has {len(names)} classes in {self._counts.total()} labels ({shown}, …). "
+                f"The limit is {MAX_CLASSES}, with two rows a class. Check the label column; "
                 "for amounts, set kind: regression."
             )
         spellings: dict[str, str] = {}
@@ -90,6 +96,7 @@ class Classes(Labels):
                     f"{self._first[name]}: the label {name!r} differs only in case from {other!r} at "
                     f"{self._first[other]}. Spell them alike, or give them different names."
                 )
+        self._check_strays()
         for file in others:
             if self._of_file[file].isdisjoint(self._of_file[training]):
                 raise PipelineError(
@@ -99,6 +106,23 @@ class Classes(Labels):
         numeric = all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in names)
         self._index = {name: at for at, name in enumerate(sorted(names, key=float if numeric else str))}
         return tuple(self._index)
+
+    def _check_strays(self) -> None:
+        """A typing slip, or a mark for a missing value, would become a class of its own."""
+        numbers: dict[float, str] = {}
+        for name, where in self._first.items():
+            if re.fullmatch(r"[+-]?\d+(\.\d+)?", name) and numbers.setdefault(float(name), name) != name:
+                log.warning("%s: %r and %r count as two classes", where, name, numbers[float(name)])
+        for name, where in self._first.items():
+            if name.lower() in _MISSING_NUMBER and len(numbers) == len(self._first) - 1 > 1:
+                raise PipelineError(
+                    f"{where}: the label {name!r} stands among numbers. If it is missing, leave it blank; "
+                    "if it is a class, give it another name."
+                )
+        rare = [name for name, count in self._counts.items() if count <= min(5, self._counts.total() / 100)]
+        if rare:
+            shown = ", ".join(f"{name[:30]!r} at {self._first[name]}" for name in rare[:5])
+            log.warning("%d class(es) have very few rows, so check their spelling: %s", len(rare), shown)
 
     def encode(self, file: str, row: Row) -> list[float]:
         return [self._index[name] for name in self.names(row)]
@@ -116,6 +140,9 @@ class Tags(Classes):
         if len(tags) != len(row["tokens"]):
             raise BadRow(f"it has {len(row['tokens'])} words and {len(tags)} tags")
         return self._as_iob2(tags) if self.entities else tags
+
+    def _check_strays(self) -> None:
+        """Rare tags, and marks as tags, are usual."""
 
     @staticmethod
     def _as_iob2(tags: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -26,6 +26,7 @@ from pipeline.shard.records import MAX_CHARACTERS
 
 BLANK = "the row is blank"
 _CONLL_SUFFIXES = (".conll", ".conll03", ".iob", ".iob2", ".bio")
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _TAG = re.compile(r"O|[BIESLU]-.+")
 
 # A record's first line, its input as the file has it, and a function that gives its row or raises BadRow.
@@ -45,6 +46,8 @@ class Layout:
     labelled: bool = False
     # Whether the file must have the columns, whatever its suffix.
     named: bool = False
+    # Whether spaces alone part the words to tag in a table, as they do in one that has labels.
+    parted: bool = False
 
 
 def read_records(path: Path, layout: Layout) -> Iterator[Row]:
@@ -71,18 +74,23 @@ def attempt(make: Callable[[], Row]) -> Row:
 
 def input_row(layout: Layout, values: Sequence[Any]) -> Row:
     """A row from the values of its input columns."""
-    values = [None if isinstance(value, float) and value != value else value for value in values]
+    values = [None if _is_missing(value) else value for value in values]
     if layout.domain == "molecule":
         return smiles_row(_as_text(values[0]))
     if layout.kind == "relation":
         row = untag(_as_text(values[0]))
-    elif layout.kind == "tagging" and (layout.labelled or _is_list(values[0])):
+    elif layout.kind == "tagging" and (layout.labelled or layout.parted or _is_list(values[0])):
         tokens = [clean_text(_as_text(word), "a word") for word in as_words(values[0])]
         row = {"text": [clean_text(" ".join(tokens))], "tokens": tokens}
     else:
         names = ["the text"] if len(values) == 1 else ["the first text", "the second text"]
         row = {"text": [clean_text(_as_text(value), name) for value, name in zip(values, names, strict=True)]}
     return _within_limits(row)
+
+
+def _is_missing(value: Any) -> bool:
+    """NaN, or pandas' NA or NaT, without importing pandas."""
+    return (isinstance(value, float) and value != value) or type(value).__name__ in ("NAType", "NaTType")
 
 
 def _within_limits(row: Row) -> Row:
@@ -104,11 +112,15 @@ def _is_list(value: Any) -> bool:
 
 
 def as_words(value: Any) -> list[Any]:
-    """A list, its printed form as pandas saves it, or items between spaces."""
+    """A list, its printed form as Python or NumPy has it, or items between spaces."""
     if isinstance(value, list | tuple):
         return list(value)
     if _is_list(value):
+        if re.fullmatch(r"\s*\[[\d\s]+\]\s*", value):
+            return [int(item) for item in re.findall(r"\d+", value)]
         try:
+            if not re.sub(_QUOTED, "", value).strip()[1:-1].strip():  # Python would join these strings.
+                return [ast.literal_eval(item) for item in re.findall(_QUOTED, value)]
             if isinstance(parsed := ast.literal_eval(value.strip()), list):
                 return parsed
         except (ValueError, SyntaxError, MemoryError, RecursionError):
@@ -134,6 +146,8 @@ def _records(path: Path, layout: Layout) -> _Records:
         try:
             return _table(path, layout)
         except ColumnsNotFound:
+            if _has_tabs(path, layout) and not layout.labelled and not _looks_like_conll(path, layout):
+                raise
             if suffix in TABLE_SUFFIXES or layout.labels or layout.named:
                 if (
                     suffix == ".tsv"
@@ -149,7 +163,15 @@ def _records(path: Path, layout: Layout) -> _Records:
         layout.labelled or suffix in _CONLL_SUFFIXES or _looks_like_conll(path, layout)
     ):
         return _conll(path, layout)
-    return _lines(path, layout)
+    return _lines(path, replace(layout, parted=False))
+
+
+def _has_tabs(path: Path, layout: Layout) -> bool:
+    """Whether tabs part every line alike, as in a table. They do so after a SMILES or a relation's id too."""
+    top = islice(read_lines(path, layout.dialect.encoding), 500)
+    counts = [text.strip(" ").count("\t") for _, text in top if text.strip()]
+    is_prose = layout.domain == "text" and layout.kind != "relation"
+    return is_prose and len(counts) > 1 and len(set(counts)) == 1 and counts[0] > 0
 
 
 def _table(path: Path, layout: Layout) -> _Records:
@@ -188,11 +210,11 @@ def _looks_like_conll(path: Path, layout: Layout) -> bool:
     filled = [fields for fields in top if fields]
     if not filled or layout.kind not in (None, "tagging"):
         return False
-    width, count = Counter(map(len, filled)).most_common(1)[0]
+    _, count = Counter(map(len, filled)).most_common(1)[0]
     tagged = sum(bool(_TAG.fullmatch(fields[-1])) for fields in filled if len(fields) > 1)
     has_breaks = len(filled) < len(top) < 2 * len(filled) - 1
     return tagged > 0.9 * len(filled) or (
-        layout.kind == "tagging" and width < 3 and count > 0.9 * len(filled) and has_breaks
+        layout.kind == "tagging" and count > 0.9 * len(filled) and has_breaks
     )
 
 
@@ -206,7 +228,15 @@ def _conll(path: Path, layout: Layout) -> _Records:
             {"text": [" ".join(tokens)], "tokens": tokens, "raw": [[tag for *_, tag in sentence]]}
         )
 
-    for sentence in column_sentences(path, layout.dialect.encoding, least=2 if layout.labelled else 1):
+    sentences = column_sentences(path, layout.dialect.encoding, least=2 if layout.labelled else 1)
+    numbered = 0
+    for at, sentence in enumerate(sentences):
+        numbered += [word for _, word, _ in sentence] == [str(n + 1) for n in range(len(sentence))]
+        if numbered == at + 1 and len(sentence) > 2:
+            raise PipelineError(
+                f"{path}:{sentence[0][0]}: the first column counts the words, where the words themselves "
+                "are expected. Remove it, or if this is CoNLL-U, name the file .conllu."
+            )
         yield sentence[0][0], [" ".join(word or "" for _, word, _ in sentence)], partial(row, sentence)
 
 

@@ -8,13 +8,15 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from pipeline.errors import PipelineError
+from pipeline.jobs.process import log
 from pipeline.read.delimited import DELIMITERS, Fields, delimited_records, split_line
 from pipeline.read.encoding import open_bytes, suffix_of
+from pipeline.read.header import Rows, filled, heads_columns, is_header, plain_name
 from pipeline.read.lines import parquet_columns, read_lines, read_parquet
 
 _JSON = (".jsonl", ".ndjson", ".json")
@@ -59,7 +61,7 @@ def open_table(path: Path, wanted: Wanted, dialect: Dialect) -> Table:
     if suffix == ".xls":
         raise PipelineError(f"{path} is in Excel's old format. Save it as .xlsx or .csv.")
     if suffix in (".xlsx", ".xlsm"):
-        return Table(_workbook(path, wanted, dialect.sheet))
+        return Table(_undamaged(path, _workbook(path, wanted, dialect.sheet)))
     if suffix == ".parquet":
         found = parquet_columns(path)
         names = [found[at] for at in locate(path, wanted, found)]
@@ -69,19 +71,15 @@ def open_table(path: Path, wanted: Wanted, dialect: Dialect) -> Table:
     return _delimited(path, wanted, dialect)
 
 
-def _plain(name: Any) -> str:
-    return " ".join(str("" if name is None else name).split()).casefold()
-
-
 def _positions(path: Path, wanted: Wanted, header: Sequence[Any]) -> list[int] | None:
     """Names match whatever their case and spacing, unless that makes two columns alike."""
-    plain = [_plain(name) for name in header]
-    names = next((each for each in wanted if all(_plain(name) in plain for name in each)), None)
+    plain = [plain_name(name) for name in header]
+    names = next((each for each in wanted if all(plain_name(name) in plain for name in each)), None)
     if names is None:
         return None
     positions = []
     for name in names:
-        alike = [at for at, found in enumerate(plain) if found == _plain(name)]
+        alike = [at for at, found in enumerate(plain) if found == plain_name(name)]
         exact = [at for at in alike if str(header[at]).strip() == name]
         if len(exact or alike) > 1:
             raise PipelineError(
@@ -96,8 +94,8 @@ def locate(path: Path, wanted: Wanted, header: Sequence[Any], what: str = "colum
     """The positions of the wanted names, or an error that lists the names found."""
     if (positions := _positions(path, wanted, header)) is not None:
         return positions
-    found = [str(name).strip() for name in header if _plain(name)]
-    missing = next(name for name in wanted[0] if _plain(name) not in map(_plain, found))
+    found = [str(name).strip() for name in header if plain_name(name)]
+    missing = next(name for name in wanted[0] if plain_name(name) not in map(plain_name, found))
     guess = "".join(f" Did you mean {name!r}?" for name in get_close_matches(missing, found, n=1))
     listed = (
         f"Its {what.replace('ty', 'tie')}s are {', '.join(repr(name[:60]) for name in found[:40])}."
@@ -111,7 +109,7 @@ def locate(path: Path, wanted: Wanted, header: Sequence[Any], what: str = "colum
 
 def _likeliest(headers: Iterable[Sequence[Any]]) -> Sequence[Any]:
     """For a message: the first row that is as full as most rows are."""
-    rows = [(sum(map(bool, map(_plain, row))), row) for row in headers]
+    rows = [(filled(row), row) for row in headers]
     counts = [count for count, _ in rows if count]
     usual = max(counts, key=lambda count: (counts.count(count), count), default=0)
     return next((row for count, row in rows if count >= usual), [])
@@ -120,38 +118,80 @@ def _likeliest(headers: Iterable[Sequence[Any]]) -> Sequence[Any]:
 def _select(
     records: Iterable[tuple[int, Fields]], header: Sequence[Any], positions: list[int]
 ) -> Iterator[Record]:
-    width = max(at + 1 for at, name in enumerate(header) if _plain(name))
+    width = max(at + 1 for at, name in enumerate(header) if plain_name(name))
     for line, fields in records:
         if isinstance(fields, str):
             yield Record(line, fields)
-        elif not any(map(_plain, fields)):
+        elif not any(map(plain_name, fields)):
             # An empty line parts rows. Only where a row has one column can it be a row itself.
             if len(fields) > 1 or len(header) == 1:
                 yield Record(line, None)
-        elif len(fields) < width or any(map(_plain, fields[len(header) :])):
+        elif len(fields) < width or any(map(plain_name, fields[len(header) :])):
             hint = "; put quotes around a value that holds the delimiter" if len(fields) > width else ""
             yield Record(line, f"it has {len(fields)} fields where {width} are expected{hint}")
-        elif width > 1 and all(_plain(a) == _plain(b) for a, b in zip(fields[:width], header, strict=False)):
+        elif width > 1 and all(
+            plain_name(a) == plain_name(b) for a, b in zip(fields[:width], header, strict=False)
+        ):
             yield Record(line, "it repeats the header")
         else:
             yield Record(line, [fields[at] for at in positions])
 
 
+def _header_at(path: Path, wanted: Wanted, rows: Rows, is_table: bool = True) -> int | None:
+    """The first row that has the wanted names, and that is no title or row of data."""
+
+    def has_names(row: Sequence[Any]) -> bool:
+        names = set(map(plain_name, row))
+        return any(names.issuperset(map(plain_name, each)) for each in wanted)
+
+    for at, row in enumerate(rows):
+        if has_names(row) and (
+            len(locate(path, wanted, row)) > 1 or is_header(rows, at, has_names, is_table)
+        ):
+            return at
+    return None
+
+
+def _note_skipped(path: Path, line: int, above: int, positions: list[int]) -> None:
+    if above and len(positions) == 1:
+        log.warning(
+            "%s:%d is taken for the header, and the %d row(s) above it are skipped", path, line, above
+        )
+
+
+def _no_header(path: Path, wanted: Wanted, likeliest: Sequence[Any]) -> NoReturn:
+    locate(path, wanted, likeliest)
+    raise ColumnsNotFound(f"{path} has {wanted[0][0]!r} only in a row that is no header. Put one in line 1.")
+
+
 def _delimited(path: Path, wanted: Wanted, dialect: Dialect) -> Table:
-    """The header is the first line that has the wanted names. That also tells the delimiter."""
-    top = list(
-        islice((each for each in read_lines(path, dialect.encoding) if each[1].strip()), _HEADER_LINES)
+    """The header also tells the delimiter."""
+    lines = (each for each in read_lines(path, dialect.encoding) if each[1].strip())
+    suffix = suffix_of(path)
+    delimiters = [dialect.delimiter] if dialect.delimiter else DELIMITERS.get(suffix, DELIMITERS[""])
+    top = [(0, delimiters[0].join(dialect.header))] if dialect.header else list(islice(lines, _HEADER_LINES))
+    split = {delimiter: [split_line(text, delimiter) for _, text in top] for delimiter in delimiters}
+    is_table = suffix in (*TABLE_SUFFIXES, ".smi", ".smiles") or bool(dialect.delimiter)
+    found = {
+        each: at
+        for each, rows in split.items()
+        if (at := _header_at(path, wanted, rows, is_table)) is not None
+    }
+    if not found:
+        _no_header(path, wanted, max(map(_likeliest, split.values()), key=len))
+    # With a wrong delimiter, a title that is the column's name passes for the header of a single column.
+    widths = {each: len(split[each][at]) for each, at in found.items()}
+    delimiter = max(
+        found, key=lambda each: (heads_columns(split[each], found[each]), -found[each], widths[each])
     )
-    delimiters = [dialect.delimiter] if dialect.delimiter else DELIMITERS.get(suffix_of(path), DELIMITERS[""])
-    for line, text in [(0, delimiters[0].join(dialect.header))] if dialect.header else top:
-        splits = [(split_line(text, delimiter), delimiter) for delimiter in delimiters]
-        if fitting := [each for each in splits if _positions(path, wanted, each[0]) is not None]:
-            header, delimiter = max(fitting, key=lambda each: len(each[0]))
-            records = delimited_records(path, line, len(header), delimiter, dialect.encoding, dialect.quoting)
-            return Table(_select(records, header, locate(path, wanted, header)), delimiter)
-    headers = [_likeliest(split_line(text, delimiter) for _, text in top) for delimiter in delimiters]
-    locate(path, wanted, max(headers, key=len))
-    raise AssertionError("a header that has the wanted names is found above")
+    at = found[delimiter]
+    line, header = top[at][0], split[delimiter][at]
+    positions = locate(path, wanted, header)
+    _note_skipped(path, line, at, positions)
+    records = delimited_records(path, line, len(header), delimiter, dialect.encoding, dialect.quoting)
+    if delimiter == " " and positions == [0]:  # The name after a SMILES may have spaces, or be missing.
+        records, header = ((line, fields[:1]) for line, fields in records), header[:1]
+    return Table(_select(records, header, positions), delimiter)
 
 
 def _json(path: Path, wanted: Wanted, encoding: str | None) -> Iterator[Record]:
@@ -174,45 +214,57 @@ def _json(path: Path, wanted: Wanted, encoding: str | None) -> Iterator[Record]:
                     yield line, None
 
     keys = list(dict.fromkeys(key for _, each in objects() if isinstance(each, dict) for key in each))
-    spellings = {_plain(key): key for key in keys}
-    chosen = next((names for names in wanted if all(_plain(name) in spellings for name in names)), None)
+    spellings = {plain_name(key): key for key in keys}
+    chosen = next((names for names in wanted if all(plain_name(name) in spellings for name in names)), None)
     if chosen is None:
         locate(path, wanted, keys, "key")
     for line, each in objects():
         if isinstance(each, dict):
-            plain = {_plain(key): value for key, value in each.items()}
-            yield Record(line, [each.get(name, plain.get(_plain(name))) for name in chosen or ()])
+            plain = {plain_name(key): value for key, value in each.items()}
+            yield Record(line, [each.get(name, plain.get(plain_name(name))) for name in chosen or ()])
         else:
             yield Record(line, "it is not a JSON object on one line")
+
+
+def _undamaged(path: Path, records: Iterator[Record]) -> Iterator[Record]:
+    """A sheet is parsed as it is read, so damage may show at any row."""
+    try:
+        yield from records
+    except (OSError, EOFError, KeyError, ValueError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+        raise PipelineError(f"cannot read {path} as a workbook: {error}. Save it again as .xlsx.") from None
 
 
 def _workbook(path: Path, wanted: Wanted, sheet: str | None) -> Iterator[Record]:
     """A formula gives the value that the workbook has stored for it."""
     import openpyxl
 
-    try:
-        with open_bytes(path) as file, warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(file.read()), read_only=True, data_only=True)
-    except (OSError, EOFError, KeyError, ValueError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
-        raise PipelineError(f"cannot read {path} as a workbook: {error}. Save it again as .xlsx.") from None
-    pages = book.worksheets
+    with open_bytes(path) as file, warnings.catch_warnings(action="ignore"):
+        pages = openpyxl.load_workbook(io.BytesIO(file.read()), read_only=True, data_only=True).worksheets
     if sheet:
         pages = [pages[at] for at in locate(path, [[sheet]], [page.title for page in pages], "sheet")]
     found, tops = {}, []
     for page in pages:
         page.reset_dimensions()  # Some programs store a wrong size, which would hide rows.
         rows = enumerate(page.iter_rows(values_only=True), start=1)
-        for _, header in islice(rows, _HEADER_LINES):
-            tops.append(header)
-            if _positions(path, wanted, header) is not None:
-                found[page.title] = header, rows
-                break
+        first = list(islice(rows, _HEADER_LINES))
+        top = [(line, row) for line, row in first if filled(row)]
+        width = max((len(row) for _, row in top), default=0)
+        tops += [row for _, row in top]
+        if (at := _header_at(path, wanted, [_cells(row, width) for _, row in top])) is not None:
+            found[page.title] = at, *top[at], chain(first[top[at][0] :], rows)
     if len(found) > 1:
         raise PipelineError(
             f"{path} has these columns in the sheets {', '.join(map(repr, found))}. Name one sheet."
         )
-    header, body = next(iter(found.values()), (_likeliest(tops), ()))
+    if not found:
+        _no_header(path, wanted, _likeliest(tops))
+    ((above, line, header, body),) = found.values()
     positions = locate(path, wanted, header)
-    # A short row has blank cells, and a cell beside the table is a note.
-    padded = ((line, [*row, *[None] * len(header)][: len(header)]) for line, row in body)
-    yield from _select(padded, header, positions)
+    _note_skipped(path, line, above, positions)
+    yield from _select(((line, _cells(row, len(header))) for line, row in body), header, positions)
+
+
+def _cells(row: Sequence[Any], width: int) -> list[Any]:
+    """A short row has blank cells, and a cell beside the table is a note. Excel spells a CR as _x000D_."""
+    cells = [*row, *[None] * width][:width]
+    return [cell.replace("_x000D_", "\r") if isinstance(cell, str) else cell for cell in cells]

@@ -1,13 +1,19 @@
 """A task's effects in plain words."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import pandas as pd
 
-from pipeline.cells import CELLS, Cell
 from pipeline.controls import CONTROLS
+from pipeline.plan.comparisons import question
 from pipeline.tasks import Task
+
+_QUESTIONS = {
+    "network": "Does the network beat the plain encoder?",
+    "method": "Does the network, with an encoder pretrained on structure, beat the plain encoder?",
+    "pretraining": "Does pretraining on structure help?",
+    "features": "Do the parse and entity types help FCM?",
+}
 
 
 class Finding(NamedTuple):
@@ -23,19 +29,10 @@ def main_metrics(task: Task) -> list[str]:
     return [target if task.metrics == ("mae",) else f"{task.metrics[0]}_{target}" for target in task.labels]
 
 
-def _questions(task: Task, a: str, b: str) -> Iterator[str]:
-    """Those that a comparison bears on. FCM's contextual rows end in their cell."""
-    name, (other, _, control) = a.split("/")[-1], b.split("/")[-1].partition(":")
-    if control:
-        yield f"Does the network beat its twin with {getattr(CONTROLS[control], task.domain)} ({control})?"
-    elif name not in CELLS:
-        yield "Do the parse and entity types help FCM?"
-    else:
-        cell = Cell.parse(name)
-        if cell.has_network and other == cell.plain:
-            yield "Does the network beat the plain encoder?"
-        if other == cell.unpretrained:
-            yield "Does pretraining on structure help?"
+def _wording(task: Task, asked: str) -> str:
+    if asked in CONTROLS:
+        return f"Does the network beat its twin with {getattr(CONTROLS[asked], task.domain)} ({asked})?"
+    return _QUESTIONS[asked]
 
 
 def _answer(better: int, worse: int, total: int) -> str:
@@ -43,10 +40,10 @@ def _answer(better: int, worse: int, total: int) -> str:
         return "Mixed"
     if better:
         return "Yes" if better == total else "In part"
-    return "No" if worse == total else "No, and at times worse" if worse else "Not shown"
+    return "No" if worse == total else "At times worse" if worse else "Not shown"
 
 
-def _evidence(rows: pd.DataFrame) -> str:
+def _evidence(task: Task, rows: pd.DataFrame) -> str:
     counts = ", ".join(f"{count} {verdict}" for verdict, count in rows["verdict"].value_counts().items())
     clear = rows[rows["verdict"] != "unclear"]
     shown = (clear if len(clear) else rows).dropna(subset=["low"])
@@ -54,18 +51,16 @@ def _evidence(rows: pd.DataFrame) -> str:
         return f"{counts}. The scores are undefined."
     top = shown.loc[(shown["delta"].abs() / (shown["high"] - shown["low"] + 1e-300)).idxmax()]
     lead = "" if len(rows) == 1 else f"Of {len(rows)} comparisons: {counts}. Strongest: "
-    return (
-        f"{lead}{top.a} against {top.b}, {top.metric} {top.delta:+.3g} ({top.low:+.3g} to {top.high:+.3g})."
-    )
+    metric = f"{top.metric} (an error)" if task.is_error(top.metric) else top.metric
+    return f"{lead}{top.a} against {top.b}, {metric} {top.delta:+.3g} ({top.low:+.3g} to {top.high:+.3g})."
 
 
 def findings(task: Task, effects: pd.DataFrame) -> list[Finding]:
     rows = effects[effects["metric"].isin(main_metrics(task))]
-    asked = rows.assign(
-        question=[list(_questions(task, a, b)) for a, b in zip(rows["a"], rows["b"], strict=True)]
-    )
+    asked = pd.Series([question(a, b) for a, b in zip(rows["a"], rows["b"], strict=True)], rows.index)
     found = []
-    for question, group in asked.explode("question").groupby("question", sort=False):
+    for name, group in rows.groupby(asked, sort=False):
         better, worse = (int((group["verdict"] == verdict).sum()) for verdict in ("better", "worse"))
-        found.append(Finding(str(question), _answer(better, worse, len(group)), _evidence(group)))
+        answer = _answer(better, worse, len(group))
+        found.append(Finding(_wording(task, str(name)), answer, _evidence(task, group)))
     return found

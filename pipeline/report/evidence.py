@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pipeline.cli.drawing import draw
 from pipeline.jobs.manifest import input_folders, read_json, read_manifest
 from pipeline.report import figures
 from pipeline.report.conclusions import findings, main_metrics
+from pipeline.report.drawing import draw
 from pipeline.score.results import METRICS
 from pipeline.shard.store import Shards, stream_rows
 from pipeline.tasks import Task
@@ -34,6 +34,8 @@ class Evidence:
     effects: pd.DataFrame
     # The runs of the table's rows, with the first seed.
     runs: list[Path]
+    # The task's part of runs.csv.
+    scores: pd.DataFrame
 
     def __post_init__(self) -> None:
         self.findings = findings(self.task, self.effects)
@@ -41,6 +43,14 @@ class Evidence:
 
     def forest(self) -> str | None:
         return figures.forest(self.task, self.effects, self._plotted) if len(self.effects) else None
+
+    def compared(self) -> pd.DataFrame:
+        """The mean score of each row that has an effect, twins and added cells too."""
+        scores = self.scores[self.scores["split"] == self.task.report_split]
+        names = scores["cell"] + (":" + scores["control"]).fillna("")
+        means = scores.groupby([names.rename("row"), "metric"])["value"].mean().unstack()
+        rows = pd.unique(self.effects[["a", "b"]].to_numpy().ravel())
+        return means.reindex(index=rows, columns=self.effects["metric"].unique()).reset_index()
 
     def curves(self) -> str | None:
         runs = self._scores(self._plotted[0])

@@ -53,13 +53,8 @@ def _content(plan: Plan) -> dict[str, Any]:
     manifests = {
         each: read_manifest(Path(each.folder)) for each in plan.needed() if Path(each.manifest).exists()
     }
-    effects = pd.read_csv(
-        RESULTS / "tables/effects.csv",
-        dtype={"task": str, "metric": str},
-        keep_default_na=False,
-        na_values=[""],
-    )
-    evidence = [_evidence(plan, task, effects[effects["task"] == task]) for task in plan.tasks]
+    effects, scores = _written("effects"), _written("runs")
+    evidence = [_evidence(plan, task, effects, scores) for task in plan.tasks]
     examples = {each.task.domain: each for each in reversed(evidence) if each.has_graphs()}
     grades = {
         task: {manifests[run]["data"] for run in plan.runs[task] if run in manifests} for task in plan.tasks
@@ -101,7 +96,12 @@ def _content(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _evidence(plan: Plan, name: str, effects: pd.DataFrame) -> Evidence:
+def _written(table: str) -> pd.DataFrame:
+    names = dict.fromkeys(("task", "metric", "control"), str)
+    return pd.read_csv(RESULTS / f"tables/{table}.csv", dtype=names, keep_default_na=False, na_values=[""])
+
+
+def _evidence(plan: Plan, name: str, effects: pd.DataFrame, scores: pd.DataFrame) -> Evidence:
     chosen = set(choose_rates([run.folder for run in plan.runs[name]])[0])
     first = plan.settings.seeds[0]
     runs = [
@@ -109,7 +109,8 @@ def _evidence(plan: Plan, name: str, effects: pd.DataFrame) -> Evidence:
         for run in plan.runs[name]
         if run.folder in chosen and run.settings.get("seed") == first
     ]
-    return Evidence(stored_task(name, read_manifest(runs[0])), effects, runs)
+    task = stored_task(name, read_manifest(runs[0]))
+    return Evidence(task, effects[effects["task"] == name], runs, scores[scores["task"] == name])
 
 
 def _scores(plan: Plan, name: str) -> dict[str, Any]:

@@ -57,6 +57,13 @@ def paired_effect(differences: np.ndarray, resampled: np.ndarray, rows: int) -> 
     return Effect(delta, delta - margin, delta + margin, float(np.exp(log_p)))
 
 
-def discoveries(p_values: Sequence[float]) -> np.ndarray:
-    """Which tests count, by Benjamini and Hochberg's rule: on average at most ALPHA of them are false."""
-    return false_discovery_control(p_values) <= ALPHA
+def discoveries(p_values: Sequence[float], questions: Sequence[str]) -> np.ndarray:
+    """Which tests pass Benjamini and Hochberg's rule, both among all and among those of their question.
+
+    Real effects loosen the first threshold. The second keeps them from answering a question that has none.
+    """
+    p, asked = np.asarray(p_values), np.asarray(questions)
+    passed = false_discovery_control(p) <= ALPHA
+    for name in set(questions):
+        passed[asked == name] &= false_discovery_control(p[asked == name]) <= ALPHA
+    return passed

@@ -12,6 +12,7 @@ import pandas as pd
 from pipeline.controls import variant_name
 from pipeline.errors import PipelineError
 from pipeline.jobs.manifest import read_json, read_manifest, weakest
+from pipeline.plan.comparisons import question
 from pipeline.score.intervals import bootstrap_weights, discoveries, paired_effect
 from pipeline.score.resampling import weighted_metrics
 from pipeline.score.results import METRICS
@@ -77,7 +78,8 @@ def _task_effects(
             effect = paired_effect(differences, resampled, len(rows[a].ids))
             names = {"task": task.name, "metric": metric, "a": a, "b": b}
             found.append(names | effect._asdict() | {"data": weakest([rows[a].data, rows[b].data])})
-    for each, is_clear in zip(found, discoveries([each["p"] for each in found]), strict=True):
+    passed = discoveries([each["p"] for each in found], [question(each["a"], each["b"]) for each in found])
+    for each, is_clear in zip(found, passed, strict=True):
         is_gain = (each["delta"] < 0) == task.is_error(each["metric"])
         each["verdict"] = "unclear" if not is_clear else "better" if is_gain else "worse"
     return found
@@ -96,4 +98,7 @@ def effects_table(runs: Sequence[str], comparisons: Mapping[str, Sequence[Sequen
         found += _task_effects(task, rows, pairs) if pairs else []
     frame = pd.DataFrame(found, columns=COLUMNS)
     seeds = len({manifest["settings"]["seed"] for manifest in manifests.values()})
-    return Table(frame, notes=[METHOD, uncovered(seeds), *data_notes(frame)])
+    notes = [METHOD, uncovered(seeds), *data_notes(frame)]
+    if {"bf16", "fp32"} <= {each.get("precision") for each in manifests.values() if each["stage"] == "runs"}:
+        notes.append("Some runs were trained in bf16 and some in fp32. The setting `precision` fixes one.")
+    return Table(frame, notes=notes)

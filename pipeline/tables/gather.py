@@ -10,7 +10,7 @@ import pandas as pd
 from pipeline.cells import CELLS, Cell
 from pipeline.jobs.manifest import read_json, read_manifest, weakest
 from pipeline.score.results import METRICS
-from pipeline.tasks import Task, stored_task
+from pipeline.tasks import TASKS, Task, stored_task
 
 _DATA_NOTES = {
     "sample": "Rows marked `sample` rest on synthetic sample data. They show that the workflow runs, and "
@@ -73,7 +73,7 @@ def data_table(pieces: dict[str, str]) -> Table:
 def score_table(runs: Sequence[str], pieces: dict[str, str]) -> Table:
     """A row for each cell, in the order of `runs`: the reported split's scores, averaged over seeds."""
     scores = runs_table(runs).rows
-    tasks = _tasks(pieces)
+    tasks = TASKS | _tasks(pieces)
     scores["column"] = [
         _column(tasks[task], *rest) for task, *rest in scores[["task", "split", "metric"]].values
     ]

@@ -54,9 +54,8 @@ def read_inputs(
     ]
     inputs = [columns] if columns else [names for names in (*wanted, *usual) if len(names) in arities]
     kind = task.kind if task and predicting else None
-    return read_records(
-        path, Layout(model.domain, kind, inputs, dialect=dialect, named=bool(columns) or arities == [2])
-    )
+    named, parted = bool(columns) or arities == [2], bool(task and task.columns)
+    return read_records(path, Layout(model.domain, kind, inputs, dialect=dialect, named=named, parted=parted))
 
 
 def _glue_dialect(path: Path, dialect: Dialect, label: str | int) -> Dialect:

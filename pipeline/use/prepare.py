@@ -56,6 +56,10 @@ class Preparer:
             pieces.append(self._cutters[key].cut(graph))
             if self._cutters[key].truncated > before:
                 graph["notes"] = [f"cut to {cutting['max_pieces']} pieces"]
+            if "text" not in graph and (
+                unknown := list(pieces[-1]["piece_ids"]).count(cutting["unknown_id"])
+            ):
+                graph["notes"] = [*graph.get("notes", ()), f"{unknown} atom(s) unknown to the encoder"]
         parser = self._parser(graphs[0])
         schema: pa.Schema = parser.schema
         return (

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 from pipeline.jobs.build import build
 from pipeline.jobs.gpus import own_gpus
 from pipeline.jobs.job import Job
@@ -9,7 +11,7 @@ from pipeline.locations import RESULTS
 def work() -> None:
     skip_optional_imports()
     job = Job(**snakemake.params.job)
-    with own_gpus(**job.options["gpus"]):
+    with own_gpus(**job.options["gpus"]) if "gpus" in job.options else nullcontext():
         build(job, wanted_since=RunLock(RESULTS).signed_at())
 
 
