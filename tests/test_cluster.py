@@ -154,7 +154,14 @@ def test_a_job_that_hits_its_time_limit_is_resubmitted_and_resumes(shared):
         (manifest,) = map(read_manifest, (folder / place).glob("results/runs/*"))
         return manifest, output
 
-    epochs = round(200 * 120 / train("local", 200)[0]["seconds"])
+    def cpu_seconds(epochs):
+        before = os.times().children_user
+        train("local", epochs)
+        return os.times().children_user - before
+
+    # CPU time is the least that a job takes, however busy the machine is now.
+    train("local", 1)
+    epochs = round(300 * 110 / (cpu_seconds(302) - cpu_seconds(2)))
     train("local", epochs)
     for name in ("slurm", "generic"):
         inputs = shutil.ignore_patterns("runs", "tables")
