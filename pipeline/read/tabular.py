@@ -3,8 +3,6 @@
 import io
 import json
 import warnings
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -230,7 +228,9 @@ def _undamaged(path: Path, records: Iterator[Record]) -> Iterator[Record]:
     """A sheet is parsed as it is read, so damage may show at any row."""
     try:
         yield from records
-    except (OSError, EOFError, KeyError, ValueError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+    except PipelineError:
+        raise
+    except Exception as error:  # The zip, XML and workbook layers each have errors of many types.
         raise PipelineError(f"cannot read {path} as a workbook: {error}. Save it again as .xlsx.") from None
 
 
