@@ -28,6 +28,12 @@ def tiny_encoder(tmp_path_factory):
     return make_encoder(tmp_path_factory.mktemp("encoder") / "tiny")
 
 
+@pytest.fixture(scope="module")
+def shared_folder(tmp_path_factory):
+    """One folder for a file's tests, so that they reuse each other's artifacts."""
+    return tmp_path_factory.mktemp("shared")
+
+
 @pytest.fixture
 def workdir(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -19,11 +19,6 @@ from tests.support import build_all, plan_for
 ROWS = list(range(12))
 
 
-@pytest.fixture(scope="module")
-def shared_folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("controls")
-
-
 @pytest.fixture
 def twin(shared_folder, small_text, small_molecules, monkeypatch):
     monkeypatch.chdir(shared_folder)

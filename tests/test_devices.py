@@ -28,11 +28,6 @@ from tests.support import build_all, plan_for, saved_outputs, wait_for
 UNEVEN = {"train_rows": 49, "batch_size": 16, "epochs": 2}
 
 
-@pytest.fixture(scope="module")
-def shared_folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("devices")
-
-
 @pytest.fixture
 def without_dropout(shared_folder, small_text, tiny_encoder, monkeypatch):
     monkeypatch.chdir(shared_folder)

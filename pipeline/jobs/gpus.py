@@ -55,7 +55,7 @@ def _claim(folder: Path, pool: Sequence[str], count: int, jobs_per_gpu: int) -> 
 
 
 @contextmanager
-def own_gpus(pool: Sequence[str], count: int, jobs_per_gpu: int) -> Iterator[None]:
+def own_gpus(pool: Sequence[str] = (), count: int = 0, jobs_per_gpu: int = 1) -> Iterator[None]:
     """Hides all but `count` GPUs of the pool from this process. An empty pool leaves everything as it is."""
     if not pool or not count:
         yield

@@ -1,5 +1,3 @@
-from contextlib import nullcontext
-
 from pipeline.jobs.build import build
 from pipeline.jobs.gpus import own_gpus
 from pipeline.jobs.job import Job
@@ -11,7 +9,7 @@ from pipeline.locations import RESULTS
 def work() -> None:
     skip_optional_imports()
     job = Job(**snakemake.params.job)
-    with own_gpus(**job.options["gpus"]) if "gpus" in job.options else nullcontext():
+    with own_gpus(**job.options.get("gpus", {})):
         build(job, wanted_since=RunLock(RESULTS).signed_at())
 
 
