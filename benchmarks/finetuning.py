@@ -64,7 +64,7 @@ class TransformersFinetune:
         transformers.set_seed(arguments.seed)
         trainer = transformers.Trainer(
             transformers.AutoModelForSequenceClassification.from_pretrained(
-                self._encoder, num_labels=len(self._task.labels)
+                self._encoder, num_labels=len(self._task.labels), use_kernels=False
             ),
             arguments,
             data_collator=transformers.DataCollatorWithPadding(self._tokenizer),

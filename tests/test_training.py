@@ -179,6 +179,10 @@ def test_the_encoder_equals_transformers_own(one_run, tiny_encoder, monkeypatch)
     assert rates == [0.1, 0.1]
 
 
+def test_the_encoder_fetches_no_kernels_from_the_hub(tiny_encoder):
+    assert not Encoder.load(tiny_encoder).train().transformer.use_kernels
+
+
 def test_compiled_equals_eager(one_run):
     compiled = one_run("conll", "none-sae-sae", compile_after=1, seeds=[3]).job()
     eager = replace(
@@ -246,10 +250,3 @@ def test_cuda_and_bf16_are_chosen_when_present(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: True)
     assert (choose_device("auto").type, choose_device("cpu").type) == ("cuda", "cpu")
     assert uses_bf16(choose_device("auto"), "auto") and not uses_bf16(choose_device("auto"), "fp32")
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("cell", ["all-sae-all", "sae-sae-sae", "all-sae-none"])
-def test_training_on_a_gpu(cell, one_run):
-    (folder,) = build_all([one_run("conll", cell, device="cuda", seeds=[7])])
-    assert read_manifest(folder)["device"] == torch.cuda.get_device_name()

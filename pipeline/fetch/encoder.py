@@ -26,7 +26,11 @@ def provide_encoder(job: Job, out: Path) -> dict[str, Any]:
                 )
             else:
                 model, report = transformers.AutoModel.from_pretrained(
-                    name, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+                    name,
+                    dtype=torch.float32,
+                    use_safetensors=True,
+                    output_loading_info=True,
+                    use_kernels=False,
                 )
                 missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
         except Exception as error:  # The hub, safetensors and transformers share no narrower base class.

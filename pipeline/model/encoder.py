@@ -54,8 +54,13 @@ class Encoder(nn.Module):
     def load(cls, folder: Path) -> "Encoder":
         with transformers_library() as transformers:
             try:
+                # By default transformers fetches GPU kernels from the hub, which a compute node cannot reach.
                 transformer = transformers.AutoModel.from_pretrained(
-                    folder.resolve(), local_files_only=True, use_safetensors=True, dtype=torch.float32
+                    folder.resolve(),
+                    local_files_only=True,
+                    use_safetensors=True,
+                    dtype=torch.float32,
+                    use_kernels=False,
                 )
             except Exception as error:  # safetensors and transformers share no narrower base class
                 raise damaged(folder, error) from None
