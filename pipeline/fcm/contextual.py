@@ -27,7 +27,7 @@ from pipeline.train.curve import CURVE
 from pipeline.train.examples import Dataset, Examples
 from pipeline.train.features import Features
 from pipeline.train.loop import Trainer
-from pipeline.train.start import seed_stream, starting_backbone, trained_parts
+from pipeline.train.start import frozen_encoder, seed_stream, starting_backbone, trained_parts
 
 
 class ContextualFcm(nn.Module):
@@ -74,9 +74,7 @@ def fit_contextual(job: Job, out: Path) -> dict[str, Any]:
     featuriser.learn(graphs["train"])
     examples = {}
     for split, rows in graphs.items():
-        examples[split] = each = RelationExamples.of_job(
-            job, split, edges="network" in settings or "network" in job.upstream
-        )
+        examples[split] = each = RelationExamples.of_job(job, split, edges=job.has_network)
         each.factors = [featuriser.factors(graph) for graph in rows]
         each.labels = [np.array(graph["label"], dtype=np.int64) for graph in rows]
     datasets: dict[str, Dataset] = dict(examples)
@@ -119,6 +117,5 @@ def fit_contextual(job: Job, out: Path) -> dict[str, Any]:
     held_out = {task.valid_split: predictions_of(explain(model, task.valid_split))}
     results = write_outputs(out, task, featuriser.names, explain(model, task.report_split), held_out)
     description = {"domain": "text", "task": task.name, "labels": task.labels, "fcm": asdict(shape)}
-    frozen_encoder = None if "encoder_lr" in trainer.schedule else job.input("encoder")
-    save_model(out, model.backbone, model.head, frozen_encoder, description | featuriser.description())
+    save_model(out, model.backbone, model.head, frozen_encoder(job), description | featuriser.description())
     return {**details, **results, "tried": tried, "n_train": len(graphs["train"])}

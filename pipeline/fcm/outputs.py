@@ -11,9 +11,8 @@ from torch import Tensor
 
 from pipeline.fcm.factors import Factors
 from pipeline.jobs.manifest import FORMAT_VERSION
-from pipeline.jobs.process import log
 from pipeline.read.lines import Row
-from pipeline.score.results import Predictions, require_finite, write_results
+from pipeline.score.results import Predictions, require_finite, warn_if_constant, write_results
 from pipeline.tasks import Task
 
 
@@ -69,8 +68,7 @@ def write_outputs(
 ) -> dict[str, Any]:
     """`other` has the held-out predictions that chose the rates and the epoch."""
     details = write_results(out, task, {**other, task.report_split: predictions_of(test)})
-    if task.report_split in details["constant_on"]:
-        log.warning("this run predicts the same for every row of %s", task.report_split)
+    warn_if_constant(task, details)
     answers = (f"{row.graph['id']}\t{task.labels[row.scores.argmax()]}\n" for row in test)
     (out / "answers.txt").write_text("".join(answers), encoding="utf-8")
     records = [

@@ -17,6 +17,11 @@ class Job:
     # What does not decide the result, such as the device.
     options: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def has_network(self) -> bool:
+        """Whether the job's model has a graph network, new or pretrained."""
+        return "network" in self.settings or "network" in self.upstream
+
     def inputs(self, role: str) -> list[Path]:
         return [Path(folder) for folder in self.upstream[role]]
 

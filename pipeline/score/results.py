@@ -58,6 +58,12 @@ def write_results(out: Path, task: Task, splits: dict[str, Predictions]) -> dict
     return details if task.name in TASKS else details | {"definition": asdict(task)}
 
 
+def warn_if_constant(task: Task, results: dict[str, Any]) -> None:
+    """For a trained model's results. A baseline is constant by design."""
+    if task.report_split in results["constant_on"]:
+        log.warning("this run predicts the same for every row of %s", task.report_split)
+
+
 def _is_constant(task: Task, predictions: Predictions) -> bool:
     outputs = np.concatenate(predictions.outputs)
     answers = outputs if task.kind in ("regression", "multilabel") else outputs.argmax(1)

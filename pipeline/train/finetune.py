@@ -8,26 +8,23 @@ import numpy as np
 
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_manifest
-from pipeline.jobs.process import log
 from pipeline.model.storage import save_model
 from pipeline.model.targets import TargetScale, node_counts
 from pipeline.model.task import HeadShape, TaskModel
 from pipeline.score.metrics import score
-from pipeline.score.results import Predictions, require_finite, task_of, write_results
+from pipeline.score.results import Predictions, require_finite, task_of, warn_if_constant, write_results
 from pipeline.tasks import Task
 from pipeline.train.examples import Dataset, Examples
 from pipeline.train.features import Features, by_row
 from pipeline.train.loop import Trainer
-from pipeline.train.start import seed_stream, starting_backbone, trained_parts
+from pipeline.train.start import frozen_encoder, seed_stream, starting_backbone, trained_parts
 
 
 class Split:
     """A split's examples with its true labels: for each row, [1] class, [n] tags or [targets]."""
 
     def __init__(self, job: Job, name: str, task: Task) -> None:
-        self.examples = Examples.of_job(
-            job, name, edges="network" in job.settings or "network" in job.upstream
-        )
+        self.examples = Examples.of_job(job, name, edges=job.has_network)
         self.dataset: Dataset = self.examples
         stored = self.examples.graphs.take("label", range(len(self.examples)))
         if task.kind == "regression":
@@ -85,11 +82,9 @@ def finetune(job: Job, out: Path) -> dict[str, Any]:
     results = write_results(
         out, task, {name: predict(model, scale, trainer, split) for name, split in scored.items()}
     )
-    if task.report_split in results["constant_on"]:
-        log.warning("this run predicts the same for every row of %s", task.report_split)
-    frozen_encoder = None if "encoder_lr" in trainer.schedule else job.input("encoder")
+    warn_if_constant(task, results)
     description = {"domain": task.domain, "task": task.name, "labels": task.labels, "head": asdict(shape)}
-    save_model(out, backbone, model.head, frozen_encoder, description, scale)
+    save_model(out, backbone, model.head, frozen_encoder(job), description, scale)
     return {**details, **results, "n_train": len(train.examples)}
 
 

@@ -13,7 +13,7 @@ from pipeline.model.storage import save_model
 from pipeline.train.examples import Dataset, Examples
 from pipeline.train.loop import Trainer
 from pipeline.train.masking import MaskedArcs
-from pipeline.train.start import seed_stream, starting_backbone, trained_parts
+from pipeline.train.start import frozen_encoder, seed_stream, starting_backbone, trained_parts
 
 
 def pretrain(job: Job, out: Path) -> dict[str, Any]:
@@ -39,8 +39,9 @@ def pretrain(job: Job, out: Path) -> dict[str, Any]:
 
     seed_stream(settings["seed"], "training")
     details = trainer.fit(model, trained_parts(backbone, head, trainer), masked(train), validate, out)
-    frozen_encoder = None if "encoder_lr" in trainer.schedule else job.input("encoder")
-    save_model(out, backbone, head, frozen_encoder, {"domain": metadata["domain"], "head": widths | labels})
+    save_model(
+        out, backbone, head, frozen_encoder(job), {"domain": metadata["domain"], "head": widths | labels}
+    )
     return {**details, "width": shape.width, "n_train": len(train)}
 
 

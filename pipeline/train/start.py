@@ -1,5 +1,7 @@
 """The model that a pretraining or fine-tuning job starts from."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -57,6 +59,11 @@ def _warn_of_sample_pretraining(job: Job) -> None:
             "its SAE was pretrained on the synthetic sample text, so the row is marked `sample`. "
             "Set text.corpus to real text, or use preset=cpu"
         )
+
+
+def frozen_encoder(job: Job) -> Path | None:
+    """The artifact whose encoder the job leaves as it is, and so need not save."""
+    return None if "encoder_lr" in job.settings["schedule"] else job.input("encoder")
 
 
 def trained_parts(backbone: Backbone, head: nn.Module, trainer: Trainer) -> list[tuple[nn.Module, float]]:
