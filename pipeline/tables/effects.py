@@ -22,8 +22,8 @@ from pipeline.tasks import Task, stored_task
 COLUMNS = ["task", "metric", "a", "b", "delta", "low", "high", "verdict", "data"]
 METHOD = (
     "delta is a minus b. low and high bound its 95% interval, from a paired bootstrap over the examples and "
-    "the spread between seeds. The verdict is on a. It allows more for the seeds, and is corrected for the "
-    "number of comparisons in the task, so an interval may exclude 0 and still be unclear."
+    "the spread between seeds. The verdict is on a. It keeps the seeds' whole variance and is corrected for "
+    "the number of comparisons in the task, so it can be unclear although the interval excludes 0."
 )
 
 
