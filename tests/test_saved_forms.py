@@ -20,7 +20,7 @@ from pipeline.jobs.manifest import read_manifest
 from pipeline.read import lines
 from pipeline.read.records import Layout, read_records
 from pipeline.read.rejections import recorded
-from pipeline.read.tabular import Dialect
+from pipeline.read.tabular import Dialect, open_table
 from pipeline.shard.store import stream_rows
 from tests.support import build_all, plan_for
 
@@ -181,6 +181,13 @@ def test_bad_rows_are_named_and_counted(workdir):
     assert [row.source for row in rejected] == [f"a.csv:{line}" for line in range(12, 19)]
     assert all(reason in row.reason for reason, row in zip(reasons, rejected, strict=True))
     assert sum(count["kept"] + count["rejected"] for count in read_manifest(folder)["counts"].values()) == 17
+
+
+@pytest.mark.parametrize(("rows", "warns"), [("b,1,5\nc,2,5,\n", True), ('b,"1,5",\nc,2, \n', False)])
+def test_a_value_after_the_last_named_column_gets_one_warning(rows, warns, tmp_path, caplog):
+    file = write(tmp_path / "a.csv", f"text,y,\na,3,\n{rows}")
+    assert [row.values[0] for row in open_table(file, [["text", "y"]], Dialect()).records] == ["a", "b", "c"]
+    assert [message.split(" after")[0] for message in caplog.messages] == [f"{file}:3 has '5'"] * warns
 
 
 def test_an_endless_line_is_refused(tmp_path, monkeypatch):

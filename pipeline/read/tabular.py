@@ -113,10 +113,32 @@ def _likeliest(headers: Iterable[Sequence[Any]]) -> Sequence[Any]:
     return next((row for count, row in rows if count >= usual), [])
 
 
+def _named_width(header: Sequence[Any]) -> int:
+    return max(at + 1 for at, name in enumerate(header) if plain_name(name))
+
+
+def _noting_overflow(
+    path: Path, records: Iterable[tuple[int, Fields]], header: Sequence[Any]
+) -> Iterator[tuple[int, Fields]]:
+    """A value under a header's trailing blanks may be a note, or the rest of an unquoted `1,5`."""
+    unnamed, noted = slice(_named_width(header), len(header)), False
+    for line, fields in records:
+        if not noted and not isinstance(fields, str) and (extra := list(filter(plain_name, fields[unnamed]))):
+            noted = True
+            log.warning(
+                "%s:%d has %r after the last named column, and such values are ignored. "
+                "If it is part of a value that holds the delimiter, put quotes around that value",
+                path,
+                line,
+                extra[0][:60],
+            )
+        yield line, fields
+
+
 def _select(
     records: Iterable[tuple[int, Fields]], header: Sequence[Any], positions: list[int]
 ) -> Iterator[Record]:
-    width = max(at + 1 for at, name in enumerate(header) if plain_name(name))
+    width = _named_width(header)
     for line, fields in records:
         if isinstance(fields, str):
             yield Record(line, fields)
@@ -189,7 +211,7 @@ def _delimited(path: Path, wanted: Wanted, dialect: Dialect) -> Table:
     records = delimited_records(path, line, len(header), delimiter, dialect.encoding, dialect.quoting)
     if delimiter == " " and positions == [0]:  # The name after a SMILES may have spaces, or be missing.
         records, header = ((line, fields[:1]) for line, fields in records), header[:1]
-    return Table(_select(records, header, positions), delimiter)
+    return Table(_select(_noting_overflow(path, records, header), header, positions), delimiter)
 
 
 def _json(path: Path, wanted: Wanted, encoding: str | None) -> Iterator[Record]:
