@@ -1,6 +1,6 @@
 """The built-in tasks. A task is a row of data: its files, columns, labels and metrics."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 Domain = Literal["text", "molecule"]
@@ -28,14 +28,27 @@ class Task:
     extensive: tuple[str, ...] = ()
     # The columns that a custom task's input came from.
     columns: tuple[str, ...] = ()
+    # Whether regression minimises the absolute error rather than the squared one.
+    absolute_error: bool = False
+    # Whether its one metric is an error, and each target's score is named after the target alone.
+    named_by_target: bool = False
+    # The targets that the report plots, if not the first few.
+    plotted: tuple[str, ...] = ()
 
     @property
     def scored_splits(self) -> list[str]:
         return list(dict.fromkeys([self.valid_split, *list(self.published)[1:]]))
 
     def is_error(self, metric: str) -> bool:
-        """Whether less is better. SMP's errors are named after their targets alone."""
-        return self.metrics == ("mae",) or metric.startswith(("rmse", "mae"))
+        """Whether less is better."""
+        return self.named_by_target or metric.startswith(("rmse", "mae"))
+
+    def definition(self) -> dict[str, Any]:
+        """As it is stored. A field that only built-in tasks set is left out: `stored_task` looks it up."""
+        return {key: value for key, value in asdict(self).items() if key not in _BUILT_IN_ONLY}
+
+
+_BUILT_IN_ONLY = ("absolute_error", "named_by_target", "plotted")
 
 
 @dataclass(frozen=True)
@@ -128,6 +141,10 @@ TASKS = {
                 *_SMP_EXTENSIVE,
             ),
             extensive=("alpha_bohr3", *_SMP_EXTENSIVE),
+            absolute_error=True,
+            named_by_target=True,
+            # One electronic, one energetic and one geometric.
+            plotted=("gap_eV", "u0_atom_eV", "mu_D"),
         ),
         Task(
             "semeval",
@@ -173,7 +190,8 @@ def stored_task(name: str, manifest: dict[str, Any]) -> Task:
     if not (definition := manifest.get("definition")):
         return TASKS[name]
     lists = {key: tuple(value) for key, value in definition.items() if isinstance(value, list)}
-    return Task(**definition | lists)
+    fields = definition | lists
+    return replace(TASKS[fields["name"]], **fields) if fields["name"] in TASKS else Task(**fields)
 
 
 # The SAE paper pretrains on this many samples, and validates on as many.

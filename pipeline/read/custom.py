@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +70,7 @@ def read_custom(job: Job, writer: SplitWriter, out: Path) -> dict[str, Any]:
     _check_coverage(task, present, files["train"].path)
     made = [split for split in CUSTOM_SPLITS if split not in files]
     note = f"a {spec['split']} split of the training file gives {' and '.join(made)}" if made else None
-    return {"definition": asdict(task), "shared": _report_shared(shared, out, job.folder), "note": note}
+    return {"definition": task.definition(), "shared": _report_shared(shared, out, job.folder), "note": note}
 
 
 def _labels(spec: dict[str, Any]) -> Labels:

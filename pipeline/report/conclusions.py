@@ -24,9 +24,9 @@ class Finding(NamedTuple):
 
 def main_metrics(task: Task) -> list[str]:
     """The task's first metric, or with several regression targets, that of each."""
-    if task.kind != "regression" or (len(task.labels) == 1 and task.metrics != ("mae",)):
+    if task.kind != "regression" or (len(task.labels) == 1 and not task.named_by_target):
         return [task.metrics[0]]
-    return [target if task.metrics == ("mae",) else f"{task.metrics[0]}_{target}" for target in task.labels]
+    return [target if task.named_by_target else f"{task.metrics[0]}_{target}" for target in task.labels]
 
 
 def _wording(task: Task, asked: str) -> str:

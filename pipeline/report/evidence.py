@@ -16,9 +16,8 @@ from pipeline.shard.store import Shards, stream_rows
 from pipeline.tasks import Task
 from pipeline.train.curve import CURVE
 
-# Of many targets, this many are plotted. SMP's are one electronic, one energetic and one geometric.
+# Of many targets, this many are plotted.
 _PLOTTED = 3
-_SMP_PLOTTED = ["gap_eV", "u0_atom_eV", "mu_D"]
 # An example is taken from this many rows, and should have about this many nodes.
 _LOOKED_AT, _HANDY_NODES = 200, {"text": 8, "molecule": 16}
 
@@ -39,7 +38,7 @@ class Evidence:
 
     def __post_init__(self) -> None:
         self.findings = findings(self.task, self.effects)
-        self._plotted = _SMP_PLOTTED if self.task.name == "smp" else main_metrics(self.task)[:_PLOTTED]
+        self._plotted = list(self.task.plotted) or main_metrics(self.task)[:_PLOTTED]
 
     def forest(self) -> str | None:
         return figures.forest(self.task, self.effects, self._plotted) if len(self.effects) else None
@@ -84,7 +83,7 @@ class Evidence:
                     _cell(run), figures.confusion(saved["label"].explode(), saved["prediction"].explode())
                 )
             ]
-        for at, target in enumerate(self._plotted if task.name == "smp" else task.labels[:_PLOTTED]):
+        for at, target in enumerate(task.plotted or task.labels[:_PLOTTED]):
             saved = self._saved(run := self._best(self._plotted[at if task.kind == "regression" else 0]))
             suffix = "" if "label" in saved else f"_{target}"
             known = saved.dropna(subset=f"label{suffix}")

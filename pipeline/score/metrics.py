@@ -173,7 +173,7 @@ def _target_scores(task: Task, truth: np.ndarray, outputs: np.ndarray) -> dict[s
         known = ~np.isnan(truth[:, at])
         return _METRICS[metric](truth[known, at], outputs[known, at]) if known.any() else math.nan
 
-    if task.metrics == ("mae",):
+    if task.named_by_target:
         return {target: of("mae", at) for at, target in enumerate(task.labels)}
     if len(task.labels) == 1:
         return {metric: of(metric, 0) for metric in task.metrics}

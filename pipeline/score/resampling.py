@@ -153,7 +153,7 @@ def _targets(task: Task, saved: pd.DataFrame) -> dict[str, Metric]:
             functions[metric](weights[:, known]) if known.any() else np.full(len(weights), np.nan)
         )
 
-    if task.metrics == ("mae",):
+    if task.named_by_target:
         return {target: of("mae", target) for target in task.labels}
     if len(task.labels) == 1:
         return {metric: of(metric, task.labels[0]) for metric in task.metrics}

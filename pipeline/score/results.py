@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,7 +54,7 @@ def write_results(out: Path, task: Task, splits: dict[str, Predictions]) -> dict
             constant.append(split)
     write_json(out / METRICS, {"metrics": metrics})
     details = {"n_eval": {split: len(each.ids) for split, each in splits.items()}, "constant_on": constant}
-    return details if task.name in TASKS else details | {"definition": asdict(task)}
+    return details if task.name in TASKS else details | {"definition": task.definition()}
 
 
 def warn_if_constant(task: Task, results: dict[str, Any]) -> None:

@@ -60,7 +60,7 @@ def finetune(job: Job, out: Path) -> dict[str, Any]:
         outputs=len(task.labels),
         typical_size=float(train.examples.sizes().mean()),
         summed=tuple(extensive),
-        absolute_error=task.metrics == ("mae",),
+        absolute_error=task.absolute_error,
     )
     seed_stream(job.settings["seed"], "head")
     model = TaskModel(backbone, shape).to(trainer.device).eval()

@@ -1,6 +1,6 @@
 """All that a saved model needs to take new inputs: where its parts are, and how its inputs were prepared."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ class Recipe:
     data: str
 
     def description(self) -> dict[str, Any]:
-        task = asdict(self.task) if self.task else None
+        task = self.task.definition() if self.task else None
         return {
             "definition": task,
             "parsing": self.parsing,
