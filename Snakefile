@@ -20,7 +20,10 @@ onstart:
 
 
 onerror:
-    hooks.report_failures()
+    # Imported here, so that planning loads no pandas.
+    from pipeline.tables.partial import write_partial_tables
+
+    hooks.report_failures(write_partial_tables)
 
 
 wildcard_constraints:

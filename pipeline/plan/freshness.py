@@ -11,9 +11,10 @@ from pathlib import Path
 
 from pipeline.jobs.atomic import atomic_file
 from pipeline.jobs.fingerprint import digest, file_digest, fingerprint
-from pipeline.jobs.manifest import read_json, read_manifest, restore_manifest, table_record
-from pipeline.jobs.stages import TABLE_SOURCE, code_digest, source_digest
+from pipeline.jobs.manifest import read_manifest, restore_manifest
+from pipeline.jobs.stages import code_digest
 from pipeline.plan.artifact import Artifact
+from pipeline.plan.table_rules import table_changed
 
 _STAMP = Path(".snakemake/outdated.stamp")
 _DIGESTS = Path(".snakemake/digests")
@@ -66,16 +67,7 @@ class Freshness:
         return read_manifest(Path(artifact.folder))["code"] != code_digest(artifact.stage)
 
     def table_changed(self, csv_file: Path, inputs: list[Artifact], comparisons: object = None) -> bool:
-        """A table is cheap, so unlike an artifact it is also written again by new code."""
-        if not table_record(csv_file).exists():
-            return csv_file.exists()
-        record = read_json(table_record(csv_file))
-        return (
-            record["code"] != source_digest(TABLE_SOURCE)
-            or record.get("comparisons") != comparisons
-            or list(record["inputs"]) != [each.folder for each in inputs]
-            or any(self.fingerprint(each) not in (None, record["inputs"][each.folder]) for each in inputs)
-        )
+        return table_changed(self, csv_file, inputs, comparisons)
 
     def stamp(self) -> str:
         """A file that is newer than every result. As an input, it makes Snakemake run a job again."""

@@ -3,6 +3,7 @@
 import re
 import signal
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,9 @@ from pipeline.errors import PipelineError
 from pipeline.jobs.locks import RunLock
 from pipeline.locations import RESULTS
 from pipeline.plan.freshness import restore_manifests
-from pipeline.plan.rules import Rules, stop_on_error, terminal
+from pipeline.plan.messages import stop_on_error, terminal
+from pipeline.plan.plan import Plan
+from pipeline.plan.rules import Rules
 
 _SHOWN_FAILURES = 20
 
@@ -64,7 +67,7 @@ class Hooks:
                 if not process.children() or process.name().startswith("python"):  # not the shell that waits
                     process.terminate()
 
-    def report_failures(self) -> None:
+    def report_failures(self, write_partial: Callable[[Plan, list[str]], list[Path]] | None = None) -> None:
         """The other jobs went on, so a cause may have scrolled away, or be on another machine."""
         causes = sorted(cause for job in self._workflow.scheduler.failed for cause in _causes(job))
         more = [f"and {len(causes) - _SHOWN_FAILURES} more"] if len(causes) > _SHOWN_FAILURES else []
@@ -73,9 +76,7 @@ class Hooks:
         dag = self._workflow.dag
         unwritten = [job.wildcards.table for job in dag.needrun_jobs() if job.rule.name == "write_table"]
         with suppress(PipelineError, OSError):  # The failure above says it all.
-            from pipeline.tables.partial import write_partial_tables
-
-            if written := write_partial_tables(self._plan, unwritten):
+            if write_partial and (written := write_partial(self._plan, unwritten)):
                 terminal.error(f"What has finished is in {', '.join(map(str, written))}")
 
 

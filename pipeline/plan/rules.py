@@ -1,43 +1,29 @@
 """The plan as Snakemake's rules ask for it: functions from wildcards to inputs and parameters."""
 
-import logging
 import os
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from snakemake.io import ancient
 
-from pipeline.errors import PipelineError, known_cause
+from pipeline.errors import PipelineError
 from pipeline.jobs.gpus import local_gpus
 from pipeline.jobs.manifest import MANIFEST
 from pipeline.jobs.process import usable_cpus
 from pipeline.locations import RESULTS
 from pipeline.plan.artifact import Artifact
 from pipeline.plan.freshness import Freshness
-from pipeline.plan.plan import Plan, TableInputs
+from pipeline.plan.messages import stop_on_error, terminal
+from pipeline.plan.plan import Plan
 from pipeline.plan.resources import SMALL, Need, Resources
+from pipeline.plan.table_rules import TABLE_NAMES, TableRules
 from pipeline.settings.load import load_settings
-from pipeline.tasks import SCORE_TABLES
 
-TABLE_NAMES = (*SCORE_TABLES, "runs", "data", "effects")
+__all__ = ["TABLE_NAMES", "Rules", "StageRule", "stop_on_error", "terminal"]
+
 _MAY_USE_GPUS = ("molbert", "encoded", "pretrained", "runs", "fcm")
-
-
-terminal = logging.getLogger("snakemake.logging")
-
-
-@contextmanager
-def stop_on_error() -> Iterator[None]:
-    """Snakemake would bury the message in a traceback. No job has started, so nothing needs cleaning up."""
-    try:
-        yield
-    except (PipelineError, OSError) as error:
-        print(f"error: {known_cause(error) or error}", file=sys.stderr, flush=True)
-        os._exit(1)
 
 
 class Rules:
@@ -45,10 +31,11 @@ class Rules:
         with stop_on_error():
             self.plan = Plan(load_settings(config))
         self.settings = self.plan.settings
-        self.table_names = (*TABLE_NAMES, *self.settings.custom)
         self.cpus = usable_cpus()
         self._uses_conda = uses_conda
         self._freshness = Freshness()
+        self.table_rules = TableRules(self.plan, self._freshness)
+        self.table_names = self.table_rules.names
         self._warned: set[str] = set()
         # A cluster job reads the Snakefile too. What it builds, and on which GPUs, is already decided.
         self._decides = is_main_process
@@ -75,41 +62,16 @@ class Rules:
         return StageRule(self, stage, rule)
 
     def tables(self, wildcards: Any) -> list[str]:
-        for task in set(self.plan.skipped) - self._warned:
-            self._warned.add(task)
-            terminal.warning(
-                f"warning: {self.plan.folder.path} has no files of {task}, so that task is left out."
-            )
-        return [f"{RESULTS}/tables/{name}.csv" for name in self.plan.tables()]
+        return self.table_rules.tables(wildcards)
 
     def report_inputs(self, wildcards: Any) -> list[str]:
-        runs, pieces = self.plan.table("runs")[0], self.plan.table("data")[1]
-        return [*self.tables(wildcards), *(each.manifest for each in (*runs, *pieces.values()))]
-
-    def _table(self, wildcards: Any) -> TableInputs:
-        with stop_on_error():
-            return self.plan.table(wildcards.table)
+        return self.table_rules.report_inputs(wildcards)
 
     def table(self, wildcards: Any) -> dict[str, Any]:
-        runs, pieces = self._table(wildcards)
-        return {
-            "runs": [run.folder for run in runs],
-            "pieces": {name: each.folder for name, each in pieces.items()},
-            "comparisons": self._comparisons(wildcards),
-        }
-
-    def _comparisons(self, wildcards: Any) -> dict[str, list[list[str]]] | None:
-        if wildcards.table != "effects":
-            return None
-        return {task: [list(pair) for pair in self.plan.comparisons(task)] for task in self.plan.tasks}
+        return self.table_rules.table(wildcards)
 
     def table_inputs(self, wildcards: Any) -> list[str]:
-        runs, pieces = self._table(wildcards)
-        inputs = [*runs, *pieces.values()]
-        with stop_on_error():
-            file = RESULTS / "tables" / f"{wildcards.table}.csv"
-            changed = self._freshness.table_changed(file, inputs, self._comparisons(wildcards))
-        return [each.manifest for each in inputs] + ([self._freshness.stamp()] if changed else [])
+        return self.table_rules.table_inputs(wildcards)
 
     def artifact_inputs(self, artifact: Artifact, rule: str) -> list[Any]:
         """The time stamps of raw files and caches do not count. Their content does, through the stamp."""
