@@ -1,14 +1,12 @@
-"""Locks that end with their process, so that no kill leaves a stale one.
+"""Locks that end with their process, so that no kill leaves a stale one."""
 
-filelock would fall back to marker files, which do go stale, on a file system without locks.
-"""
-
-import errno
 import os
 import socket
 import sys
 from pathlib import Path
 from typing import Self
+
+from filelock import FileLock, Timeout
 
 from pipeline.errors import PipelineError
 from pipeline.locations import LOCKS
@@ -18,33 +16,31 @@ class Lock:
     """Where the file system has no locks, it is always free, and `enforced` turns false."""
 
     def __init__(self, path: Path) -> None:
+        # On Windows a lock would keep its holder from signing the file.
         self._path, self.enforced = path, sys.platform != "win32"
-        self._descriptor: int | None = None
+        # A soft lock is a marker file, which a kill leaves behind. The run lock's file holds its signature.
+        self._lock = FileLock(path, fallback_to_soft=False, preserve_lock_file=True, thread_local=False)
 
     def acquire(self, wait: bool = False) -> bool:
-        if self._descriptor is not None or not self.enforced:
+        if self._lock.is_locked or not self.enforced:
             return True
-        import fcntl
-
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            self._lock.acquire(blocking=wait)
+        except Timeout:
+            return False
         except OSError as error:
-            os.close(descriptor)
-            self.enforced = error.errno in (errno.EAGAIN, errno.EACCES)
-            return not self.enforced
-        self._descriptor = descriptor
+            if error.filename:  # It was opening the file that failed, and not locking it.
+                raise
+            self.enforced = False
         return True
 
     def release(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
+        self._lock.release()
 
     def is_taken(self) -> bool:
         """By another holder."""
-        if self._descriptor is not None:
+        if self._lock.is_locked:
             return False
         free = self.acquire()
         self.release()
