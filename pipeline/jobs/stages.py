@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from pipeline.jobs.sources import PACKAGE, with_imports
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -12,49 +14,40 @@ class Stage:
     function: str
     # Part of every hash. Raise it when a change to the code changes the stage's results.
     version: int
-    # The modules and packages whose digest a manifest records.
-    source: tuple[str, ...]
+    # Files that no import leads to. The function's module is put first, and a digest covers all they import.
+    source: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        own = self.function.partition(":")[0].replace(".", "/") + ".py"
+        object.__setattr__(self, "source", tuple(dict.fromkeys([own, *self.source])))
 
 
-_INPUTS = ("encode/inputs.py", "encode/cache.py", "shard")
-_SCORING = ("score/metrics.py", "score/results.py", "score/baselines.py")
-_TRAINING = ("model", "train", "parse/words.py", *_INPUTS)
+# On several devices, this is started as a program.
+_RANK = ("train/rank.py",)
 STAGES = {
-    "parsers": Stage("fetch.parser:provide_parser", 1, ("fetch/parser.py",)),
-    "encoders": Stage("fetch.encoder:provide_encoder", 1, ("fetch/encoder.py",)),
-    "rows": Stage("read.job:read_rows", 1, ("read", "shard", "tasks.py", "elements.py", "parse/identity.py")),
-    "shards": Stage("parse.job:parse_shard", 1, ("parse", "shard", "elements.py")),
-    "pieces": Stage(
-        "encode.pieces:cut_pieces", 1, ("encode/pieces.py", "encode/alignment.py", "encode/morgan.py")
-    ),
-    "vocabularies": Stage(
-        "encode.vocabulary:build_vocabulary", 1, ("encode/vocabulary.py", "encode/morgan.py")
-    ),
-    "molbert": Stage("train.molbert:pretrain_molbert", 1, _TRAINING),
-    "baselines": Stage("score.baselines:fit_baseline", 1, (*_SCORING, "model/targets.py")),
-    "encoded": Stage("encode.job:encode_task", 1, ("encode/job.py", "model/encoder.py", *_INPUTS)),
-    "pretrained": Stage("train.pretrain:pretrain", 1, _TRAINING),
-    "runs": Stage("train.finetune:finetune", 1, (*_TRAINING, *_SCORING, "tasks.py")),
-    "vectors": Stage("fetch.vectors:provide_vectors", 1, ("fetch/vectors.py", "fcm/vectors.py")),
-    "wordnet": Stage("fetch.wordnet:provide_wordnet", 1, ("fetch/wordnet.py",)),
-    "tunings": Stage("fcm.tuning:tune_fcm", 1, ("fcm", *_SCORING, "model/dropout.py", "model/weights.py")),
-    "fcm": Stage("fcm.job:fit_fcm", 1, ("fcm", *_TRAINING, *_SCORING, "tasks.py")),
+    "parsers": Stage("fetch.parser:provide_parser", 1),
+    "encoders": Stage("fetch.encoder:provide_encoder", 1),
+    "rows": Stage("read.job:read_rows", 1),
+    "shards": Stage("parse.job:parse_shard", 1),
+    "pieces": Stage("encode.pieces:cut_pieces", 1),
+    "vocabularies": Stage("encode.vocabulary:build_vocabulary", 1),
+    "molbert": Stage("train.molbert:pretrain_molbert", 1, _RANK),
+    "baselines": Stage("score.baselines:fit_baseline", 1),
+    "encoded": Stage("encode.job:encode_task", 1),
+    "pretrained": Stage("train.pretrain:pretrain", 1, _RANK),
+    "runs": Stage("train.finetune:finetune", 1, _RANK),
+    "vectors": Stage("fetch.vectors:provide_vectors", 1),
+    "wordnet": Stage("fetch.wordnet:provide_wordnet", 1),
+    "tunings": Stage("fcm.tuning:tune_fcm", 1),
+    "fcm": Stage("fcm.job:fit_fcm", 1, _RANK),
 }
-TABLE_SOURCE = (
-    "tables",
-    "report",
-    "report/page.html",
-    "score/intervals.py",
-    "score/resampling.py",
-    "tasks.py",
-    "cells.py",
-    "controls.py",
-)
+TABLE_SOURCE = ("tables", "report", "report/page.html")
 
 
 def source_files(names: tuple[str, ...]) -> list[Path]:
-    paths = (Path(__file__).resolve().parent.parent / name for name in names)
-    return [file for path in paths for file in (sorted(path.glob("*.py")) if path.is_dir() else [path])]
+    """These files and packages, named from `pipeline/`, with the modules that they import."""
+    paths = (PACKAGE / name for name in names)
+    return with_imports(file for path in paths for file in (path.glob("*.py") if path.is_dir() else [path]))
 
 
 @cache
