@@ -14,10 +14,11 @@ import transformers
 from benchmarks.timing import interleaved
 from pipeline.jobs.build import build
 from pipeline.jobs.job import Job
+from pipeline.model.device import choose_device, uses_bf16
+from pipeline.model.networks import NETWORKS
 from pipeline.plan.artifact import Artifact
 from pipeline.shard.store import stream_rows
 from pipeline.tasks import TASKS
-from pipeline.train.device import choose_device, uses_bf16
 from tests.oracle.plain_gvp import PlainNetwork
 
 
@@ -90,10 +91,7 @@ def _build_naively(job: Job) -> None:
     """The plain layer, a live encoder and random batches."""
     settings = {**job.settings, "schedule": {**job.settings["schedule"], "batching": "random"}}
     options = {**job.options, "cache_gb": 0}
-    with (
-        patch("pipeline.train.start.Network", PlainNetwork),
-        patch("pipeline.model.storage.Network", PlainNetwork),
-    ):
+    with patch.dict(NETWORKS, gvp=NETWORKS["gvp"]._replace(build=PlainNetwork)):
         build(
             replace(job, folder=str(Path(job.folder).with_name("naive")), settings=settings, options=options)
         )

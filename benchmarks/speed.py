@@ -15,8 +15,8 @@ from benchmarks.timing import processor
 from pipeline.jobs.atomic import atomic_file
 from pipeline.jobs.manifest import read_manifest, write_json
 from pipeline.jobs.process import PROGRESS, log
+from pipeline.model.device import choose_device
 from pipeline.plan.plan import with_upstream
-from pipeline.train.device import choose_device
 from tests.support import build_all, plan_for
 
 TASK = "qnli"

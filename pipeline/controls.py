@@ -7,11 +7,13 @@ class Control(NamedTuple):
     # What the twin has instead, for text and for molecules, as the report words it.
     text: str
     molecule: str
+    # Whether the twin is the same network on another graph, which its domain makes.
+    changes_graph: bool = False
 
 
 CONTROLS = {
-    "chain": Control("no dependency arcs", "bonded neighbours only and no geometry"),
-    "shuffled": Control("a random tree", "permuted coordinates"),
+    "chain": Control("no dependency arcs", "bonded neighbours only and no geometry", changes_graph=True),
+    "shuffled": Control("a random tree", "permuted coordinates", changes_graph=True),
     "scalar": Control("no vector channels", "no vector channels"),
     "mlp": Control("no messages between words", "no messages between atoms"),
     "gcn": Control("a plain graph convolution", "a plain graph convolution"),

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
+# The names of the built-in domains. `pipeline.domain` has their objects.
 Domain = Literal["text", "molecule"]
 # `multilabel` is a classification with several yes-or-no targets.
 Kind = Literal["classification", "regression", "tagging", "relation", "multilabel"]
@@ -11,7 +12,7 @@ Kind = Literal["classification", "regression", "tagging", "relation", "multilabe
 @dataclass(frozen=True)
 class Task:
     name: str
-    domain: Domain
+    domain: str
     kind: Kind
     table: str
     # The first metric chooses the epoch; it is also the task's column in a table of several tasks.
@@ -42,6 +43,10 @@ class Task:
     def is_error(self, metric: str) -> bool:
         """Whether less is better."""
         return self.named_by_target or metric.startswith(("rmse", "mae"))
+
+    def narrowed(self, target: str | None) -> "Task":
+        """The task of a run that learns just this target. None is all of them."""
+        return replace(self, labels=(target,)) if target else self
 
     def definition(self) -> dict[str, Any]:
         """As it is stored. A field that only built-in tasks set is left out: `stored_task` looks it up."""
@@ -180,7 +185,7 @@ RESERVED_NAMES = {
 }
 
 
-def custom_task(name: str, domain: Domain, kind: Kind) -> Task:
+def custom_task(name: str, domain: str, kind: Kind) -> Task:
     """Its labels and metrics are known only once its files are read."""
     return Task(name, domain, kind, name, (), dict.fromkeys(CUSTOM_SPLITS, 0), report_split="test")
 

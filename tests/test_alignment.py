@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
+from pipeline.batch.examples import Examples
 from pipeline.encode.alignment import Sentence, align, truncate, windows
 from pipeline.encode.pieces import PieceCutter
 from pipeline.jobs.manifest import read_manifest
 from pipeline.model.encoder import Encoder
 from pipeline.parse.text import MAX_CHARACTERS, TextParser
 from pipeline.read.lines import clean_text
-from pipeline.train.examples import Examples
 from tests.support import build_all, make_roberta, plan_for
 
 

@@ -10,13 +10,13 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from pipeline.batch.examples import Examples
 from pipeline.cells import CELLS
 from pipeline.errors import PipelineError
 from pipeline.jobs.build import build
 from pipeline.jobs.manifest import read_json, read_manifest
 from pipeline.model.storage import load_run
 from pipeline.plan.plan import with_upstream
-from pipeline.train.examples import Examples
 from pipeline.train.loop import Trainer
 from tests.support import build_all, plan_for
 

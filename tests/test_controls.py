@@ -8,12 +8,12 @@ import pytest
 import torch
 
 import pipeline
+from pipeline.batch.examples import Examples, as_batch
 from pipeline.controls import CONTROLS
 from pipeline.jobs.manifest import input_folders
 from pipeline.model.network import Network, NetworkShape
 from pipeline.settings.load import merge
 from pipeline.shard.store import stream_rows
-from pipeline.train.examples import Examples, as_batch
 from tests.support import build_all, plan_for
 
 ROWS = list(range(12))

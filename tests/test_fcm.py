@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 import torch
 
-from pipeline.fcm import templates
 from pipeline.fcm.adagrad import AdaGrad
 from pipeline.fcm.factors import Featuriser, factor_fields
 from pipeline.fcm.model import Fcm, FcmShape
-from pipeline.fcm.templates import Sentence, Template, template_names, word_features
 from pipeline.jobs.manifest import read_manifest
+from pipeline.lexicon import templates
+from pipeline.lexicon.templates import Sentence, Template, template_names, word_features
 from pipeline.locations import SAMPLE_DATA
 from pipeline.score.metrics import relation_f1
 from pipeline.tables.write import write_table

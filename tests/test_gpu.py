@@ -15,9 +15,9 @@ import pipeline
 from pipeline.errors import PipelineError
 from pipeline.jobs.build import build
 from pipeline.jobs.manifest import read_manifest
+from pipeline.model.device import autocast
 from pipeline.model.network import Network, NetworkShape
 from pipeline.plan.plan import with_upstream
-from pipeline.train.device import autocast
 from pipeline.train.loop import Trainer
 from tests.oracle.graphs import molecule_batch, parse_molecules, random_heads, text_batch, text_graph
 from tests.oracle.plain_gvp import PlainNetwork

@@ -12,6 +12,7 @@ from rdkit import Chem
 from sklearn.linear_model import LinearRegression
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
+from pipeline.batch.examples import Examples
 from pipeline.encode.morgan import atom_ids
 from pipeline.encode.pieces import PieceCutter
 from pipeline.errors import PipelineError
@@ -24,7 +25,6 @@ from pipeline.shard.records import PIECES
 from pipeline.shard.store import Shards, ShardWriter
 from pipeline.tables.write import write_table
 from pipeline.tasks import TASKS
-from pipeline.train.examples import Examples
 from pipeline.train.molbert import MaskedTokens
 from tests.oracle.graphs import moved, parse_molecules
 from tests.support import build_all, plan_for, snakemake

@@ -5,11 +5,11 @@ import math
 import pytest
 import torch
 
+from pipeline.batch.examples import Examples
 from pipeline.jobs.manifest import read_json
 from pipeline.model.backbone import Backbone
 from pipeline.model.network import Network, NetworkShape
 from pipeline.model.pretraining import PretrainingModel, StructureHeads
-from pipeline.train.examples import Examples
 from pipeline.train.masking import MaskedArcs
 from tests.oracle.graphs import molecule_batch, parse_molecules, text_batch, text_graph
 from tests.support import build_all, plan_for

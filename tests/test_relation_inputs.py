@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 
 from pipeline.encode.alignment import Sentence, mark, windows
 from pipeline.errors import PipelineError
-from pipeline.fcm.supersenses import Supersenses
-from pipeline.fcm.vectors import WordVectors
 from pipeline.fetch import wordnet
 from pipeline.fetch.vectors import provide_vectors
 from pipeline.jobs.job import Job
+from pipeline.lexicon.supersenses import Supersenses
+from pipeline.lexicon.vectors import WordVectors
 from pipeline.parse.relation import RelationParser
 from pipeline.read.lines import Rejected
 from pipeline.read.relations import read_semeval, untag

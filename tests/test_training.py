@@ -13,16 +13,16 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoModel
 
+from pipeline.batch.batches import load_batches, training_order
+from pipeline.batch.examples import Examples, as_batch
 from pipeline.encode.inputs import encoder_inputs
 from pipeline.errors import PipelineError
 from pipeline.jobs.build import build
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_json, read_manifest
 from pipeline.model import encoder as encoder_module
+from pipeline.model.device import choose_device, uses_bf16
 from pipeline.model.encoder import Encoder
-from pipeline.train.batches import load_batches, training_order
-from pipeline.train.device import choose_device, uses_bf16
-from pipeline.train.examples import Examples, as_batch
 from pipeline.train.loop import Trainer, rate_factor
 from tests.support import build_all, plan_for
 

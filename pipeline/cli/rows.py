@@ -6,6 +6,7 @@ from typing import Any
 
 from pipeline.cli.summary import artifact_folder
 from pipeline.cli.terminal import print_table
+from pipeline.domain import domain_named
 from pipeline.errors import PipelineError, suggest
 from pipeline.jobs.atomic import atomic_file
 from pipeline.jobs.manifest import MANIFEST, input_folders, read_manifest
@@ -98,43 +99,12 @@ def _saved(file: Path, row: Row) -> list[tuple[str, Any]]:
 
 
 def _print_graph(row: Row, metadata: dict[str, Any], task: Task | None) -> None:
-    nodes, is_text = row["nodes"], metadata["domain"] == "text"
-    columns: dict[str, list[Any]] = {"": list(range(len(nodes))), "word" if is_text else "atom": nodes}
-    if is_text:
-        columns["part of speech"] = [metadata["node_labels"][label] for label in row["node_label"]]
-        columns["head"] = [f"{head} {nodes[head]}" for head in row["arc_head"]]
-        columns["arc"] = [metadata["arc_labels"][label] for label in row["arc_label"]]
-        if task and task.kind == "tagging":
-            columns["tag"] = [task.labels[int(tag)] for tag in row["label"]]
-        if "mention_head" in row:
-            columns["entity"] = [_entity(row, word) for word in range(len(nodes))]
-    else:
-        columns |= {
-            axis: [f"{value:.3f}" for value in row["positions"][at::3]]
-            for at, axis in enumerate("xyz")
-            if row["positions"]
-        }
-        bonds = list(zip(row["arc_node"], row["arc_head"], row["arc_label"], strict=True))
-        columns["bonds"] = [
-            " ".join(
-                f"{other}:{metadata['arc_labels'][kind].lower()}" for one, other, kind in bonds if one == atom
-            )
-            for atom in range(len(nodes))
-        ]
-    print_table([list(columns), *zip(*columns.values(), strict=True)], "Words" if is_text else "Atoms")
+    nodes, domain = row["nodes"], domain_named(metadata["domain"])
+    columns = {"": range(len(nodes)), domain.node: nodes, **domain.describe(row, metadata, task)}
+    print_table([list(columns), *zip(*columns.values(), strict=True)], f"{domain.node.capitalize()}s")
     incoming: list[list[str]] = [[] for _ in nodes]
     for source, target, bits in zip(row["edge_source"], row["edge_target"], row["edge_types"], strict=True):
         types = "+".join(name for bit, name in enumerate(metadata["edge_types"]) if bits >> bit & 1)
         incoming[target].append(f"{source}:{types}" if types else str(source))
     edges = ((target, "←", " ".join(sources)) for target, sources in enumerate(incoming) if sources)
     print_table(edges, f"Edges: {len(row['edge_source'])}")
-
-
-def _entity(row: Row, word: int) -> str:
-    spans = zip(row["mention_start"], row["mention_stop"], row["mention_head"], strict=True)
-    names = (
-        f"e{at}{' head' if word == head else ''}"
-        for at, (start, stop, head) in enumerate(spans, 1)
-        if start <= word < stop
-    )
-    return next(names, "")

@@ -6,10 +6,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-
-def printable(value: Any) -> str:
-    text = f"{value:.6g}" if isinstance(value, float) else "" if value is None else str(value)
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+from pipeline.printable import printable
 
 
 def print_table(rows: Iterable[Sequence[Any]], title: str | None = None) -> None:

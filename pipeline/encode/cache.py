@@ -29,13 +29,14 @@ def create_cache(path: Path, sizes: dict[str, np.ndarray], width: int) -> h5py.F
 class CachedVectors:
     """Reads one split. Each process opens the file for itself, since HDF5 handles do not survive a fork."""
 
-    def __init__(self, path: Path, split: str) -> None:
-        self._path, self._split = path, split
+    def __init__(self, path: Path, split: str, rows: np.ndarray | None = None) -> None:
+        """With `rows`, it reads like a cache of just those."""
+        self._path, self._split, self._rows = path, split, rows
         self._owner: int | None = None
         self._open()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CachedVectors, (self._path, self._split)
+        return CachedVectors, (self._path, self._split, self._rows)
 
     def _open(self) -> None:
         try:
@@ -51,4 +52,5 @@ class CachedVectors:
         if self._owner != os.getpid():
             self._vectors.file.close()
             self._open()
+        rows = rows if self._rows is None else self._rows[list(rows)].tolist()
         return np.concatenate([self._vectors[self._offsets[row] : self._offsets[row + 1]] for row in rows])

@@ -14,6 +14,7 @@ from pipeline.jobs.locks import artifact_lock
 from pipeline.jobs.manifest import read_manifest
 from pipeline.jobs.process import log, pause_collector
 from pipeline.shard.store import Shards
+from pipeline.specs.preparing import EncodedSpec
 
 _BATCH_ROWS = 32
 # Rows are sorted by length within blocks of this size, which bounds the memory of the bookkeeping.
@@ -42,10 +43,10 @@ def encode_task(job: Job, out: Path) -> dict[str, Any]:
     with pause_collector():
         import torch
 
+        from pipeline.model.device import autocast, choose_device
         from pipeline.model.encoder import Encoder
-        from pipeline.train.device import autocast, choose_device
 
-    device = choose_device(job.options["device"])
+    device, precision = choose_device(job.options["device"]), EncodedSpec.of(job).precision
     encoder = Encoder.load(folder).to(device).eval()
     with create_cache(out / CACHE, sizes, width) as file, torch.no_grad():
         for split, shards in pieces.items():
@@ -55,7 +56,7 @@ def encode_task(job: Job, out: Path) -> dict[str, Any]:
                     key: torch.from_numpy(value).to(device)
                     for key, value in encoder_inputs(shards, rows).items()
                 }
-                with autocast(device, job.settings["precision"]):
+                with autocast(device, precision):
                     vectors = encoder(inputs).cpu().numpy()
                 for row, part in zip(
                     rows, np.split(vectors, np.cumsum(sizes[split][rows])[:-1]), strict=True

@@ -6,8 +6,8 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from pipeline.encode import morgan
-from pipeline.encode.alignment import Sentence, Template, align, lay_out, mark, truncate, windows
+from pipeline.domain import domain_named, domain_of
+from pipeline.encode.alignment import Sentence, Template, lay_out, mark, truncate, windows
 from pipeline.errors import PipelineError
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_manifest
@@ -16,6 +16,7 @@ from pipeline.read.lines import Row
 from pipeline.read.rejections import recorded, refuse_if_mostly_bad
 from pipeline.shard.records import PIECES
 from pipeline.shard.store import ShardWriter, stream_rows
+from pipeline.specs.preparing import PiecesSpec, RowsSpec
 
 # What stands around e1 and around e2, as in "Enriching Pre-trained Language Model with Entity Information
 # for Relation Classification".
@@ -37,7 +38,7 @@ class PieceCutter:
         self.truncated = 0
 
     def cut(self, graph: Row) -> Row:
-        sentences = self._words(graph) if "text" in graph else [self._atoms(graph)]
+        sentences = self._sentences(graph)
         template = self._template(len(sentences))
         room = self._max_pieces - template.specials
         if self._use_windows:
@@ -46,17 +47,8 @@ class PieceCutter:
         self.truncated += sum(len(sentence.ids) for sentence in sentences) > room
         return lay_out([truncate(sentences, room)], template)
 
-    def _atoms(self, graph: Row) -> Sentence:
-        ids = morgan.atom_ids(graph, self._tokenizer.token_to_id, self._unknown)
-        return Sentence(ids, [(index, index + 1) for index in range(len(ids))])
-
-    def _words(self, graph: Row) -> list[Sentence]:
-        spans = list(zip(graph["component"], graph["char_start"], graph["char_stop"], strict=True))
-        sentences = []
-        for index, text in enumerate(graph["text"]):
-            encoding = self._tokenizer.encode(text, add_special_tokens=False)
-            words = [(start, stop) for component, start, stop in spans if component == index]
-            sentences.append(align(encoding.ids, encoding.offsets, words, self._unknown))
+    def _sentences(self, graph: Row) -> list[Sentence]:
+        sentences = domain_of(graph).sentences(graph, self._tokenizer, self._unknown)
         for entity, marker in enumerate(self._markers):
             span = graph["mention_start"][entity], graph["mention_stop"][entity]
             sentences[0] = mark(
@@ -67,20 +59,17 @@ class PieceCutter:
 
 def cut_pieces(job: Job, out: Path) -> dict[str, Any]:
     """Also totals the rows that were read, kept, rejected and truncated on the way here."""
-    tokenizer = read_manifest(job.input("tokenizer"))
-    max_pieces = min(job.settings["max_pieces"], tokenizer["max_pieces"])
+    spec, tokenizer = PiecesSpec.of(job), read_manifest(job.input("tokenizer"))
+    max_pieces = min(spec.max_pieces, tokenizer["max_pieces"])
     parsed = [read_manifest(folder)["counts"] for folder in job.inputs("shards")]
     rows = read_manifest(job.input("rows"))
+    source = RowsSpec.parse(rows["settings"])
     # Only here do the parsing jobs' rejections come together.
-    name, usable = (
-        rows["settings"]["data"],
-        sum(count["kept"] for shard in parsed for count in shard.values()),
-    )
+    name, usable = source.data, sum(count["kept"] for shard in parsed for count in shard.values())
     unparsed = [row for folder in job.inputs("shards") for row in recorded(folder)]
     refuse_if_mostly_bad(name, usable, unparsed, job.options["max_rejected"])
-    is_text = rows["settings"]["domain"] == "text"
-    columns = ["text", "component", "char_start", "char_stop"] if is_text else morgan.COLUMNS
-    if markers := job.settings.get("markers", False):
+    columns = list(domain_named(source.domain).piece_columns)
+    if spec.markers:
         columns = [*columns, "mention_start", "mention_stop"]
     counts, total, unknown = {}, 0, 0
     for split, read in rows["counts"].items():
@@ -88,8 +77,8 @@ def cut_pieces(job: Job, out: Path) -> dict[str, Any]:
             job.input("tokenizer") / "encoder",
             tokenizer["unknown_id"],
             max_pieces,
-            job.settings["windows"],
-            markers,
+            spec.windows,
+            spec.markers,
         )
         shards = [folder / f"{split}.arrow" for folder in job.inputs("shards")]
         with ShardWriter(out / f"{split}.arrow", PIECES, pad_id=tokenizer["pad_id"]) as writer:

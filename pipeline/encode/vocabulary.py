@@ -10,9 +10,11 @@ from transformers import PreTrainedTokenizerFast
 from pipeline.encode.morgan import COLUMNS, SPECIAL_TOKENS, token
 from pipeline.jobs.job import Job
 from pipeline.shard.store import stream_rows
+from pipeline.specs.preparing import VocabularySpec
 
 
 def build_vocabulary(job: Job, out: Path) -> dict[str, Any]:
+    spec = VocabularySpec.of(job)
     coarse: Counter[int] = Counter()
     fine: Counter[int] = Counter()
     for graph in stream_rows([folder / "train.arrow" for folder in job.inputs("shards")], COLUMNS):
@@ -21,11 +23,7 @@ def build_vocabulary(job: Job, out: Path) -> dict[str, Any]:
     tokens = [
         *SPECIAL_TOKENS.values(),
         *(token(0, identifier) for identifier in sorted(coarse)),
-        *(
-            token(1, identifier)
-            for identifier in sorted(fine)
-            if fine[identifier] >= job.settings["min_count"]
-        ),
+        *(token(1, identifier) for identifier in sorted(fine) if fine[identifier] >= spec.min_count),
     ]
     ids = {name: index for index, name in enumerate(tokens)}
     first, last = SPECIAL_TOKENS["cls"], SPECIAL_TOKENS["sep"]
@@ -36,12 +34,12 @@ def build_vocabulary(job: Job, out: Path) -> dict[str, Any]:
     )
     PreTrainedTokenizerFast(
         tokenizer_object=tokenizer,
-        model_max_length=job.settings["max_pieces"],
+        model_max_length=spec.max_pieces,
         **{f"{role}_token": name for role, name in SPECIAL_TOKENS.items()},
     ).save_pretrained(out / "encoder")
     return {
         "size": len(tokens),
-        "max_pieces": job.settings["max_pieces"],
+        "max_pieces": spec.max_pieces,
         "unknown_id": ids[SPECIAL_TOKENS["unk"]],
         "pad_id": ids[SPECIAL_TOKENS["pad"]],
     }

@@ -8,8 +8,8 @@ import numpy as np
 
 from pipeline.encode.inputs import starts_of
 from pipeline.errors import PipelineError
-from pipeline.fcm.supersenses import Supersenses
-from pipeline.fcm.templates import FACTOR_WORDS, TEMPLATES, Sentence, word_features
+from pipeline.lexicon.supersenses import Supersenses
+from pipeline.lexicon.templates import FACTOR_WORDS, TEMPLATES, Sentence, word_features
 from pipeline.read.lines import Row
 
 # This many sentences that share a feature share one copy of its weights in a batch.
@@ -39,7 +39,7 @@ class Featuriser:
         self._index = {name: index for index, name in enumerate(description.get("feature_names", ()))}
         if missing := set(self._templates) - {template.name for template in TEMPLATES}:
             raise PipelineError(
-                f"this model uses the template {min(missing)!r}. Add it to pipeline/fcm/templates.py."
+                f"this model uses the template {min(missing)!r}. Add it to pipeline/lexicon/templates.py."
             )
 
     @property

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy, embedding
 from pipeline.fcm.adagrad import AdaGrad
 from pipeline.fcm.factors import Featuriser, factor_fields
 from pipeline.fcm.model import Fcm, FcmShape
-from pipeline.fcm.vectors import WordVectors
+from pipeline.lexicon.vectors import WordVectors
 from pipeline.read.lines import Row
 
 _EVALUATION_ROWS = 256

@@ -17,23 +17,27 @@ from pipeline.fcm.learner import Learner, Sentences
 from pipeline.fcm.model import FcmShape
 from pipeline.fcm.outputs import as_predictions
 from pipeline.fcm.sentences import read_graphs
-from pipeline.fcm.vectors import WordVectors
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import FORMAT_VERSION
 from pipeline.jobs.process import log
+from pipeline.lexicon.vectors import WordVectors
 from pipeline.read.draw import ticket
 from pipeline.score.metrics import score
 from pipeline.score.results import require_finite, task_of
+from pipeline.specs.training import StaticSpec, TuningSpec
 
 OUT_OF_FOLD = "out_of_fold.safetensors"
 
 
 def training_sentences(job: Job) -> tuple[Sentences, Featuriser, WordVectors, FcmShape]:
-    """The whole training file: cross-validation needs no held-out slice, so that is among them."""
-    task, settings = task_of(job), job.settings
-    graphs = read_graphs(job, "train", task.valid_split)
+    """The whole training file: cross-validation needs no held-out slice, so that is among them.
+
+    With a size, it is just the rows that every other row of that size learns from.
+    """
+    task, spec = task_of(job), StaticSpec.of(job)
+    graphs = read_graphs(job, "train", *([] if spec.size else [task.valid_split]))
     featuriser, vectors = (
-        Featuriser(settings, job.optional_input("wordnet")),
+        Featuriser(spec.stored(), job.optional_input("wordnet")),
         WordVectors(job.input("vectors")),
     )
     featuriser.learn(graphs)
@@ -47,9 +51,9 @@ def training_sentences(job: Job) -> tuple[Sentences, Featuriser, WordVectors, Fc
         len(featuriser.names),
         len(task.labels),
         sentences.vectors.shape[1],
-        len(settings["factor_words"]),
-        settings["hidden"],
-        settings["dropout"],
+        len(spec.factor_words),
+        spec.hidden,
+        spec.dropout,
     )
     return sentences, featuriser, vectors, shape
 
@@ -67,18 +71,15 @@ def assign_folds(sentences: Sentences, folds: int) -> np.ndarray:
 
 
 def tune_fcm(job: Job, out: Path) -> dict[str, Any]:
-    task, settings = task_of(job), job.settings
+    task, spec = task_of(job), TuningSpec.of(job)
     sentences, _, _, shape = training_sentences(job)
-    fold = assign_folds(sentences, settings["folds"])
+    fold = assign_folds(sentences, spec.folds)
 
     def out_of_fold(rate: float, vector_rate: float) -> Iterator[np.ndarray]:
         """After each epoch, every row's scores from the model that has not trained on it."""
         torch.manual_seed(0)
-        learners = [
-            Learner(sentences, shape, rate, vector_rate, settings["batch_size"])
-            for _ in range(settings["folds"])
-        ]
-        for _ in range(settings["epochs"]):
+        learners = [Learner(sentences, shape, rate, vector_rate, spec.batch_size) for _ in range(spec.folds)]
+        for _ in range(spec.epochs):
             scores = np.zeros((len(fold), shape.labels), dtype=np.float32)
             for index, learner in enumerate(learners):
                 learner.epoch(np.flatnonzero(fold != index))
@@ -87,7 +88,7 @@ def tune_fcm(job: Job, out: Path) -> dict[str, Any]:
             yield scores
 
     tried: list[dict[str, Any]] = []
-    for rate, vector_rate in product(settings["rates"], settings["vector_rates"]):
+    for rate, vector_rate in product(spec.rates, spec.vector_rates):
         values: list[float] = []
         start = time.perf_counter()
         for epoch, scores in enumerate(out_of_fold(rate, vector_rate), start=1):
@@ -98,7 +99,7 @@ def tune_fcm(job: Job, out: Path) -> dict[str, Any]:
                 chosen, best = {"rate": rate, "vector_rate": vector_rate, "epoch": epoch}, scores
             tried.append({"rate": rate, "vector_rate": vector_rate, "epoch": epoch, "score": values[-1]})
             log.info("%s after %.1f s", tried[-1], time.perf_counter() - start)
-            if len(values) - 1 - np.argmax(values) >= settings["patience"]:
+            if len(values) - 1 - np.argmax(values) >= spec.patience:
                 break
     save_file({"scores": best}, out / OUT_OF_FOLD, metadata={"format_version": str(FORMAT_VERSION)})
     return {"chosen": chosen, "tried": tried, "unknown_share": sentences.unknown_share}

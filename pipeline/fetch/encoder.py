@@ -11,10 +11,12 @@ import torch
 from pipeline.errors import PipelineError
 from pipeline.jobs.job import Job
 from pipeline.model.encoder import transformers_library
+from pipeline.specs.preparing import EncoderSpec
 
 
 def provide_encoder(job: Job, out: Path) -> dict[str, Any]:
-    name, random = job.settings["name"], job.settings["random"]
+    spec = EncoderSpec.of(job)
+    name, random = spec.name, spec.random
     with transformers_library() as transformers:
         torch.manual_seed(0)
         try:

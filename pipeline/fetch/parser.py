@@ -18,12 +18,13 @@ from pipeline.jobs.atomic import atomic_folder
 from pipeline.jobs.job import Job
 from pipeline.jobs.process import PROGRESS, log
 from pipeline.locations import user_cache
+from pipeline.specs.preparing import NamedSpec
 
 _TIMEOUT_SECONDS = 1800
 
 
 def provide_parser(job: Job, out: Path) -> dict[str, Any]:
-    folder = find_pipeline(job.settings["name"])
+    folder = find_pipeline(NamedSpec.of(job).name)
     shutil.copytree(folder, out / "pipeline", copy_function=shutil.copyfile)
     meta = json.loads((folder / "meta.json").read_text(encoding="utf-8"))
     return {"pipeline": f"{meta['lang']}_{meta['name']}", "pipeline_version": meta["version"]}

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from pipeline.errors import PipelineError
-from pipeline.fcm.vectors import write_vectors
 from pipeline.fetch.parser import find_pipeline
 from pipeline.jobs.job import Job
+from pipeline.lexicon.vectors import write_vectors
+from pipeline.specs.preparing import NamedSpec
 
 _BLOCK_ROWS = 10000
 _MAX_WIDTH = 10000
@@ -23,7 +24,7 @@ _Entries = Iterator[tuple[bytes, np.ndarray]]
 
 
 def provide_vectors(job: Job, out: Path) -> dict[str, Any]:
-    name = job.settings["name"]
+    name = NamedSpec.of(job).name
     if Path(name).is_file():
         rows, width = _from_file(Path(name), out)
     elif Path(name).is_dir() or name.isidentifier():

@@ -15,14 +15,14 @@ import pooch
 from filelock import FileLock
 
 from pipeline.errors import PipelineError
-from pipeline.fcm.supersenses import SUPERSENSES
 from pipeline.fetch.parser import conda_commands
 from pipeline.jobs.atomic import atomic_folder
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import write_json
 from pipeline.jobs.process import PROGRESS, log
+from pipeline.lexicon.supersenses import SUPERSENSES
 from pipeline.locations import user_cache
-from pipeline.read.lines import read_lines
+from pipeline.specs.preparing import WordnetSpec
 
 _URL = "https://wordnetcode.princeton.edu/3.0/WNdb-3.0.tar.gz"
 _FILES = ("index.noun", "data.noun", "noun.exc")
@@ -36,11 +36,12 @@ _NOUN_FILES = (
 
 
 def provide_wordnet(job: Job, out: Path) -> dict[str, Any]:
-    folder = find_wordnet(job.settings["name"])
+    folder = find_wordnet(WordnetSpec.of(job).name)
 
     def records(name: str) -> list[list[str]]:
         """The licence at the top of a file is indented."""
-        return [line.split() for _, line in read_lines(folder / name) if line[:1].strip()]
+        lines = (folder / name).read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        return [line.split() for line in lines if line[:1].strip()]
 
     try:
         names = dict(enumerate(_NOUN_FILES, start=3))

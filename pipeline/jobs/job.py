@@ -22,6 +22,11 @@ class Job:
         """Whether the job's model has a graph network, new or pretrained."""
         return "network" in self.settings or "network" in self.upstream
 
+    @property
+    def has_task(self) -> bool:
+        """Whether it learns a task, rather than a corpus."""
+        return "task" in self.settings
+
     def inputs(self, role: str) -> list[Path]:
         return [Path(folder) for folder in self.upstream[role]]
 

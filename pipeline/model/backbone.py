@@ -1,17 +1,20 @@
 """The encoder with, in SAE cells, the network on top."""
 
-from typing import Self
+from typing import Any, Self
 
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from pipeline.model.encoder import Encoder
-from pipeline.model.network import Network
+from pipeline.model.network import NetworkOutput
 
 
 class Backbone(nn.Module):
-    def __init__(self, encoder: Encoder | None, network: Network | None) -> None:
-        """A frozen encoder may be None when every batch carries its cached output as `x`."""
+    def __init__(self, encoder: Encoder | None, network: Any) -> None:
+        """A frozen encoder may be None when every batch carries its cached output as `x`.
+
+        `network` is one of `networks.NETWORKS`, or None.
+        """
         super().__init__()
         self.encoder, self.network = encoder, network
 
@@ -26,7 +29,10 @@ class Backbone(nn.Module):
         """[N, width]: v0."""
         return batch.x if self.encoder is None else self.encoder(batch)
 
-    def forward(self, batch: Batch) -> Tensor:
-        """[N, width]: v0 alone, or v0 + v1 + v2."""
+    def nodes(self, batch: Batch, need_vectors: bool = False) -> NetworkOutput:
         x = self.encode(batch)
-        return x if self.network is None else self.network(x, batch).embedding
+        return NetworkOutput(x, x, None) if self.network is None else self.network(x, batch, need_vectors)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[N, width]: the encoder's vectors, or the network's embedding."""
+        return self.nodes(batch).embedding

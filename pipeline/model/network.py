@@ -1,7 +1,7 @@
 """The GVP network: a graph and the encoder's node vectors in, structure-aware embeddings out."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -16,9 +16,10 @@ from pipeline.model.geometry import (
 )
 from pipeline.model.gvp import GVPLayer, mix
 from pipeline.model.plain_layers import GCNLayer, MLPLayer
+from pipeline.specs.networks import GvpSpec
 
 _CHAIN_VECTORS = 2
-# The controls that have other layers. `chain` and `shuffled` change the graph, in train/rewiring.py.
+# The controls that have other layers. `chain` and `shuffled` change the graph, in batch/rewiring.py.
 _PLAIN_LAYERS = {"mlp": MLPLayer, "gcn": GCNLayer}
 
 
@@ -30,6 +31,13 @@ class NetworkShape:
     vector_channels: int
     dropout: float
     control: str | None = None
+
+    @classmethod
+    def fitting(
+        cls, spec: GvpSpec, encoder_width: int, metadata: dict[str, Any], control: str | None
+    ) -> Self:
+        types = len(metadata["edge_types"])
+        return cls(encoder_width, types, spec.layers, spec.vector_channels, spec.dropout, control)
 
     @property
     def edge_scalars(self) -> int:

@@ -1,58 +1,38 @@
-"""A backbone with the read-out that every cell shares: the mean over nodes, then one linear layer."""
-
-from dataclasses import dataclass
+"""A backbone with a read-out, and the loss of its task."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, l1_loss, mse_loss
 from torch_geometric.data import Batch
 
+from pipeline.errors import PipelineError
 from pipeline.model.backbone import Backbone
-
-
-@dataclass(frozen=True)
-class HeadShape:
-    kind: str
-    width: int
-    outputs: int
-    # The mean number of nodes in a training row.
-    typical_size: float
-    # Regression only: outputs that are summed over nodes, and whether the loss is the absolute error.
-    summed: tuple[int, ...] = ()
-    absolute_error: bool = False
+from pipeline.model.head import HeadShape
+from pipeline.model.readouts import READOUTS
 
 
 class TaskModel(nn.Module):
-    summed: Tensor
-
     def __init__(self, backbone: Backbone, shape: HeadShape) -> None:
         super().__init__()
         self.backbone, self.shape = backbone, shape
         self.per_node = shape.kind == "tagging"
-        self.head = nn.Linear(shape.width, shape.outputs)
-        nn.init.normal_(self.head.weight, std=0.02)
-        nn.init.zeros_(self.head.bias)
-        summed = torch.tensor([output in shape.summed for output in range(shape.outputs)])
-        self.register_buffer("summed", summed, persistent=False)
+        if shape.readout not in READOUTS:
+            raise PipelineError(
+                f"this model has the read-out {shape.readout!r}, which this release lacks. Upgrade."
+            )
+        self.head = READOUTS[shape.readout](shape)
 
     def features(self, batch: Batch) -> Tensor:
-        """What the head sees: a vector for each node in tagging, else for each graph."""
+        """What the head's parameters see."""
         if "features" in batch:
             return batch.features
-        nodes = self.backbone(batch).float()
-        if self.per_node:
-            return nodes
-        totals = nodes.new_zeros(len(batch.sizes), nodes.shape[1]).index_add_(0, batch.batch, nodes)
-        return totals / batch.sizes[:, None]
+        return self.head.summarise(self.backbone.nodes(batch, self.head.needs_vectors), batch)
 
     def outputs(self, batch: Batch) -> Tensor:
         """Logits, or scaled regression targets."""
         features = self.features(batch)
         with torch.autocast(features.device.type, enabled=False):  # bf16 has too few digits for a prediction
-            outputs = self.head(features)
-        if self.shape.summed:
-            outputs = outputs * torch.where(self.summed, batch.sizes[:, None] / self.shape.typical_size, 1.0)
-        return outputs
+            return self.head(features, batch)
 
     def forward(self, batch: Batch) -> Tensor:
         """The loss."""

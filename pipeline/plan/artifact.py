@@ -5,13 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pipeline.jobs.fingerprint import digest
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import MANIFEST
 from pipeline.jobs.stages import STAGES
 from pipeline.locations import RESULTS
+from pipeline.runs import RunKey
+from pipeline.specs.base import Spec
+from pipeline.specs.stages import SPECS
 
 Upstream = dict[str, list["Artifact"]]
 
@@ -27,6 +30,21 @@ class Artifact:
     caches: Upstream = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     files: Callable[[], dict[str, list[Path]]] = dict
+    # Its place in the tables, if it has one.
+    run: RunKey | None = None
+
+    @classmethod
+    def of(cls, stage: str, name: str, spec: Spec, *rest: Any, **named: Any) -> Self:
+        return cls(stage, name, spec.stored(), *rest, **named)
+
+    @cached_property
+    def spec(self) -> Spec:
+        return SPECS[self.stage].parse(self.settings)
+
+    @property
+    def run_key(self) -> RunKey:
+        assert self.run is not None, f"{self.folder} is no run"
+        return self.run
 
     @cached_property
     def key(self) -> str:

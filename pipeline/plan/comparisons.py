@@ -1,12 +1,41 @@
 """Which rows `effects.csv` compares with which, and so which runs it needs beyond the cells'."""
 
+from collections.abc import Iterable
+from itertools import product
+
 from pipeline.cells import CELLS, Cell
-from pipeline.controls import variant_name
 from pipeline.plan.artifact import Artifact
+from pipeline.runs import Contrast, RunKey
 from pipeline.settings.schema import Settings
 
-# A row, and the one that it is measured against.
+# The names of a row, and of the one that it is measured against.
 Comparison = tuple[str, str]
+
+
+def references(name: str) -> dict[str, str]:
+    """The cells that a cell is measured against, each with the question that this answers."""
+    cell = Cell.parse(name)
+    found = {cell.plain: "method" if cell.pretrain == "all" else "network"}
+    found[cell.unpretrained] = "pretraining"
+    return {other: asked for other, asked in found.items() if other != name}
+
+
+def cell_contrasts(rows: Iterable[RunKey], controls: list[str], sizes: list[int | None]) -> list[Contrast]:
+    found = []
+    for row in rows:
+        found += [
+            Contrast(row, row._replace(cell=other), asked) for other, asked in references(row.cell).items()
+        ]
+        if Cell.parse(row.cell).has_network:
+            found += [Contrast(row, row._replace(control=control), control) for control in controls]
+    return [each.at_size(size) for each, size in product(found, sizes)]
+
+
+def named(contrasts: Iterable[Contrast]) -> list[Comparison]:
+    return list(dict.fromkeys((each.a.variant, each.b.variant) for each in contrasts))
+
+
+# The rest is for programs that have only the rows' names.
 
 
 def question(a: str, b: str) -> str:
@@ -15,34 +44,20 @@ def question(a: str, b: str) -> str:
     name, (other, _, control) = a.split("/")[-1], b.split("/")[-1].partition(":")
     if control or name not in CELLS:
         return control or "features"
-    cell = Cell.parse(name)
-    if other == cell.unpretrained:
-        return "pretraining"
-    return "method" if cell.pretrain == "all" else "network"
-
-
-def _references(name: str) -> list[str]:
-    cell = Cell.parse(name)
-    return [other for other in dict.fromkeys([cell.plain, cell.unpretrained]) if other != name]
+    return references(name).get(other, "network")
 
 
 def cell_comparisons(settings: Settings) -> list[Comparison]:
-    comparisons = []
-    for name in settings.cells:
-        controls = settings.controls if Cell.parse(name).has_network else []
-        others = [*_references(name), *(variant_name(name, control) for control in controls)]
-        comparisons += [(name, other) for other in others]
-    return comparisons
+    return named(cell_contrasts((RunKey("", cell) for cell in settings.cells), settings.controls, [None]))
 
 
 def relation_comparisons(runs: list[Artifact]) -> list[Comparison]:
-    """Among FCM's rows as they are set: features against none, and contextual rows as their cells are."""
     names = list(dict.fromkeys(run.settings["cell"] for run in runs))
     static = [(name, f"{name.split('/')[0]}/none") for name in names if name.count("/") == 1]
     by_cell = {name.split("/")[2]: name for name in names if name.count("/") == 2}
     return [(a, b) for a, b in static if b in names and a != b] + [
         (name, by_cell[other])
         for cell, name in by_cell.items()
-        for other in _references(cell)
+        for other in references(cell)
         if other in by_cell
     ]

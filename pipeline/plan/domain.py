@@ -1,18 +1,35 @@
-"""What text and molecules share: the path from shards to pretrained models and runs."""
+"""What all domains share: the path from shards to pretrained models and runs."""
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.cells import Cell
+from pipeline.domain import domain_named
 from pipeline.locations import portable
 from pipeline.plan.artifact import Artifact, Upstream
 from pipeline.plan.files import DataFolder, are_trees, own_corpus, own_file
+from pipeline.plan.shard_count import settled_count
+from pipeline.runs import RunKey
 from pipeline.settings.schema import DomainSettings, Settings, Training
-from pipeline.tasks import PRETRAINING, TASKS
+from pipeline.specs.networks import NETWORK_SPECS, NetworkSpec
+from pipeline.specs.preparing import (
+    CustomRows,
+    CustomSpec,
+    DrawnRows,
+    EncodedSpec,
+    OwnCorpusRows,
+    ParsingSpec,
+    PiecesSpec,
+    ShardSpec,
+)
+from pipeline.specs.training import PARTS, PretrainSpec, RowSpec, RunSpec, Schedule
+from pipeline.tasks import PRETRAINING
 
 
 class Start(NamedTuple):
@@ -21,50 +38,48 @@ class Start(NamedTuple):
     caches: Upstream
 
 
+def schedule_of(training: Training, *parts: str) -> Schedule:
+    """The loop's settings with the learning rates of the parts that train."""
+    return Schedule.taken_from(training, **{f"{part}_lr": None for part in PARTS if part not in parts})
+
+
 def schedule(training: Training, *parts: str) -> dict[str, Any]:
-    """The loop's settings with the learning rates of the parts that train. A part without one is frozen."""
-    shared = set(Training.model_fields) - {"encoder_lr"}
-    return training.model_dump(include=shared | {f"{part}_lr" for part in parts})
-
-
-def _controlled(control: str | None) -> dict[str, str]:
-    return {"control": control} if control else {}
-
-
-def _at_rates(settings: dict[str, Any], factor: float) -> dict[str, Any]:
-    if factor == 1:
-        return settings
-    rates = {
-        key: float(f"{value * factor:.12g}")
-        for key, value in settings["schedule"].items()
-        if key.endswith("_lr")
-    }
-    return settings | {"schedule": settings["schedule"] | rates, "rate_factor": factor}
+    return schedule_of(training, *parts).stored()
 
 
 def most_rows(settings: dict[str, Any]) -> int:
     """How many rows the read job with these settings should give."""
-    if settings["data"] not in TASKS:
-        return int(settings["train_rows"] + settings["valid_rows"])
-    return sum(
-        min(rows, settings["train_rows" if split == "train" else "eval_rows"] or rows)
-        for split, rows in TASKS[settings["data"]].published.items()
+    return DrawnRows.parse(settings).most_rows
+
+
+def run_name(*parts: str | None, size: int | None, seed: int | None = None) -> str:
+    """For people to read. The hash, not the name, tells networks and encoders apart."""
+    return ".".join(
+        filter(None, [*parts, f"n{size}" if size else None, None if seed is None else f"seed{seed}"])
     )
 
 
 class DomainPlan(ABC):
-    """`data` names a task or the domain's pretraining corpus."""
+    """For one network and one encoder: the first of each, if the settings list several.
+
+    `data` names a task or the domain's pretraining corpus.
+    """
 
     name: str
 
     def __init__(self, settings: Settings, folder: DataFolder) -> None:
-        self.settings, self.folder = settings, folder
+        self.settings, self.folder, self.domain = settings, folder, domain_named(self.name)
         self.own: DomainSettings = settings.domain(self.name)
         self.options = settings.model_dump(
             include={"device", "loader_workers", "cache_gb", "compile_after", "checkpoint_minutes"}
         )
         self.tolerance = {"max_rejected": settings.max_rejected}
         self._inputs: dict[str, Upstream] = {}
+
+    @classmethod
+    def variants(cls, settings: Settings) -> list[Settings]:
+        """The settings once for each choice among those that list several and concern the domain."""
+        return [settings.model_copy(update={"network": network}) for network in settings.networks]
 
     @property
     @abstractmethod
@@ -79,6 +94,19 @@ class DomainPlan(ABC):
     @abstractmethod
     def pieces(self, data: str, shards: list[Artifact]) -> Artifact: ...
 
+    @property
+    def encoder_name(self) -> str:
+        """As the tables give it."""
+        return self.encoder().name
+
+    @cached_property
+    def network(self) -> NetworkSpec:
+        spec = NETWORK_SPECS[self.settings.networks[0]]
+        return spec.taken_from(getattr(self.own, spec.section))
+
+    def key(self, task: str, cell: str, control: str | None = None, **rest: Any) -> RunKey:
+        return RunKey(task, cell, control, network=self.network.name, encoder=self.encoder_name, **rest)
+
     def training_options(self, workload: str, cell: str | None = None) -> dict[str, Any]:
         """`workload` is a task, or pretraining. A head that trains alone is too small to spread."""
         alone = cell is not None and Cell.parse(cell).head_only
@@ -87,35 +115,50 @@ class DomainPlan(ABC):
     def custom_rows(self, name: str) -> Artifact:
         own = self.settings.custom[name]
         paths = {split: portable(Path(file)) for split, file in own.files.items()}
-        spec = own.model_dump(exclude={"shards"}) | paths
-        settings = {"domain": self.name, "data": name, "custom": spec, "trees": are_trees(paths.values())}
+        custom = CustomSpec.taken_from(own, **paths)
+        spec = CustomRows(domain=self.name, data=name, custom=custom, trees=are_trees(paths.values()))
 
         def files() -> dict[str, list[Path]]:
             return {split: [own_file(f"custom.{name}.{split}", file)] for split, file in own.files.items()}
 
-        return Artifact("rows", name, settings, options=self.tolerance, files=files)
+        return Artifact.of("rows", name, spec, options=self.tolerance, files=files)
 
     def own_corpus_rows(self, name: str, path: str, column: str, sizes: dict[str, Any]) -> Artifact:
-        files = own_corpus("text.corpus" if self.name == "text" else "molecules.corpus", path)
-        origin = {"corpus": portable(Path(path)), "column": column, "trees": are_trees(files)}
-        settings = {"domain": self.name, "data": self.corpus, **origin, **sizes}
-        return Artifact("rows", name, settings, options=self.tolerance, files=lambda: {"corpus": files})
+        files = own_corpus(f"{self.domain.section}.corpus", path)
+        spec = OwnCorpusRows(
+            domain=self.name,
+            data=self.corpus,
+            corpus=portable(Path(path)),
+            column=column,
+            trees=are_trees(files),
+            **sizes,
+        )
+        return Artifact.of("rows", name, spec, options=self.tolerance, files=lambda: {"corpus": files})
 
     def scatter(
-        self, data: str, rows: Artifact, settings: dict[str, Any], upstream: Upstream
+        self,
+        data: str,
+        rows: Artifact,
+        settings: dict[str, Any],
+        upstream: Upstream,
+        cut: Callable[[list[Artifact]], Artifact] | None = None,
     ) -> list[Artifact]:
-        """The parsing jobs. Their number comes from the settings, so that the graph needs no checkpoint."""
+        """The parsing jobs. Their number comes from the settings, so that the graph needs no checkpoint.
+
+        `cut` gives the shards' pieces. With it, a data set that is already parsed keeps its number.
+        """
+        parsing = ParsingSpec.parse(settings)
+
+        def jobs(count: int) -> list[Artifact]:
+            specs = (ShardSpec.taken_from(parsing, shard=index, shards=count) for index in range(count))
+            return [
+                Artifact.of("shards", f"{data}.{spec.shard}", spec, {"rows": [rows], **upstream})
+                for spec in specs
+            ]
+
         own = self.settings.custom.get(data)
-        count = own.shards if own else math.ceil(most_rows(rows.settings) / self.own.shard_rows)
-        return [
-            Artifact(
-                "shards",
-                f"{data}.{index}",
-                {**settings, "shard": index, "shards": count},
-                {"rows": [rows], **upstream},
-            )
-            for index in range(count)
-        ]
+        wanted = own.shards if own else math.ceil(most_rows(rows.settings) / self.own.shard_rows)
+        return jobs(settled_count(wanted, lambda count: cut(jobs(count))) if cut else wanted)
 
     def inputs(self, data: str) -> Upstream:
         """What a training job reads its examples from."""
@@ -126,72 +169,83 @@ class DomainPlan(ABC):
 
     def cache(self, data: str, encoder: Artifact) -> Upstream:
         upstream = {"encoder": [encoder], "pieces": self.inputs(data)["pieces"]}
-        settings = {"precision": self.settings.precision}
+        spec = EncodedSpec(precision=self.settings.precision)
         return {
-            "cache": [Artifact("encoded", f"{data}.{encoder.name}", settings, upstream, options=self.options)]
+            "cache": [Artifact.of("encoded", f"{data}.{encoder.name}", spec, upstream, options=self.options)]
         }
 
     def pretrained(self, mode: str, control: str | None = None) -> Artifact:
         pretrain, encoder = self.own.pretrain, self.encoder()
-        settings = {
-            "mode": mode,
-            "seed": 0,
-            "precision": self.settings.precision,
-            "network": self.own.network.model_dump(),
-            "schedule": schedule(pretrain, "network", "head", *(["encoder"] if mode == "all" else [])),
-            **pretrain.model_dump(include={"l2", "mask_arcs", "node_width", "arc_width"}),
-            **_controlled(control),
-        }
-        upstream = {"encoder": [encoder], **self.inputs(self.corpus)}
-        caches = self.cache(self.corpus, encoder) if mode == "sae" else {}
-        return Artifact(
+        spec = PretrainSpec.taken_from(
+            pretrain,
+            mode=mode,
+            seed=0,
+            precision=self.settings.precision,
+            network=self.network,
+            control=control,
+            schedule=schedule_of(pretrain, "network", "head", *(["encoder"] if mode == "all" else [])),
+        )
+        return Artifact.of(
             "pretrained",
-            ".".join([self.name, mode, *_controlled(control).values()]),
-            settings,
-            upstream,
-            caches,
+            run_name(self.name, mode, control, size=None),
+            spec,
+            {"encoder": [encoder], **self.inputs(self.corpus)},
+            self.cache(self.corpus, encoder) if mode == "sae" else {},
             self.training_options(PRETRAINING),
         )
 
     def start_of(self, task: str, name: str, marked: bool = False, control: str | None = None) -> Start:
         """What a cell's runs on a task share. `marked` puts markers around a relation's entities."""
-        cell = Cell.parse(name)
+        cell, finetune = Cell.parse(name), self.settings.finetune(task)
         encoder = self.pretrained("all", control) if cell.pretrain == "all" else self.encoder()
-        settings: dict[str, Any] = {
-            "task": task,
-            "cell": name,
-            **self._finetuning(task, cell),
-            **_controlled(control),
-        }
+        spec = RunSpec(
+            task=task,
+            cell=name,
+            control=control,
+            seed=0,
+            schedule=self._schedule(task, cell),
+            selection_rows=finetune.selection_rows,
+            precision=self.settings.precision,
+            network=self.network if cell.has_network and cell.pretrain == "none" else None,
+        )
         upstream = {"encoder": [encoder], **self.inputs(task)}
         if marked:
             (plain,) = upstream["pieces"]
-            upstream["pieces"] = [replace(plain, settings=plain.settings | {"markers": True})]
-        if cell.has_network and cell.pretrain == "none":
-            settings["network"] = self.own.network.model_dump()
-        elif cell.has_network:
+            upstream["pieces"] = [
+                replace(plain, settings=replace(PiecesSpec.of(plain), markers=True).stored())
+            ]
+        if cell.has_network and cell.pretrain != "none":
             upstream["network"] = [self.pretrained(cell.pretrain, control)]
-        return Start(settings, upstream, {} if cell.trains_encoder else self.cache(task, encoder))
+        return Start(spec.stored(), upstream, {} if cell.trains_encoder else self.cache(task, encoder))
 
     def runs(self, task: str) -> list[Artifact]:
-        """Those of the task's table. The SAE paper's text tables have no baseline."""
-        has_baselines = task in self.settings.custom or self.name == "molecule"
+        """Those of the task's table."""
         runs = [run for name in self.settings.cells for run in self.runs_of(task, name)]
-        return runs + (self.baselines(task) if has_baselines else [])
+        return runs + (self.baselines(task) if self.shows_baselines(task) else [])
+
+    def shows_baselines(self, task: str) -> bool:
+        return True
 
     def runs_of(self, task: str, name: str, control: str | None = None) -> list[Artifact]:
-        """One for each seed and factor on the rates, and for each target if they train apart."""
-        start = self.start_of(task, name, control=control)
+        """One for each size, seed and factor on the rates, and for each target if they train apart."""
+        start, settings = self.start_of(task, name, control=control), self.settings
+        shared, row = replace(RunSpec.of(start), readout=settings.readout), self.key(task, name, control)
+        targets = [each.get("target") for each in self.targets(task)]
         runs = []
-        for target, factor, seed in product(
-            self.targets(task), self.settings.rate_factors, self.settings.seeds
+        for size, target, factor, seed in product(
+            settings.sizes, targets, settings.rate_factors, settings.seeds
         ):
-            parts = [task, target.get("target"), name, control, f"x{factor:g}" if factor != 1 else None]
-            label = ".".join([*filter(None, parts), f"seed{seed}"])
-            settings = {**_at_rates(start.settings, factor), **target, "seed": seed}
+            place: dict[str, Any] = {"size": size, "target": target, "rate_factor": factor, "seed": seed}
+            rates = f"x{factor:g}" if factor != 1 else None
             runs.append(
-                Artifact(
-                    "runs", label, settings, start.upstream, start.caches, self.training_options(task, name)
+                Artifact.of(
+                    "runs",
+                    run_name(task, target, name, control, rates, size=size, seed=seed),
+                    replace(shared, schedule=shared.schedule.at_rates(factor), **place),
+                    start.upstream,
+                    start.caches,
+                    self.training_options(task, name),
+                    run=row._replace(**place),
                 )
             )
         return runs
@@ -200,28 +254,29 @@ class DomainPlan(ABC):
         shards, is_custom = self.inputs(task)["shards"], task in self.settings.custom
         names = ["training-majority"]
         if self.settings.task(task).kind == "regression":
-            names = ["training-mean", *(["element-count"] if self.name == "molecule" else [])]
+            names = ["training-mean", *(["element-count"] if self.domain.has_extensive_targets else [])]
         upstream = {"shards": shards} | ({"rows": shards[0].upstream["rows"]} if is_custom else {})
         return [
-            Artifact("baselines", f"{task}.{name}", {"task": task, "cell": name}, upstream) for name in names
+            Artifact.of(
+                "baselines",
+                run_name(task, name, size=size),
+                RowSpec(task=task, cell=name, size=size),
+                upstream,
+                run=RunKey(task, name, size=size),
+            )
+            for name, size in product(names, self.settings.sizes)
         ]
 
     def targets(self, task: str) -> list[dict[str, str]]:
         return [{}]
 
-    def _finetuning(self, task: str, cell: Cell) -> dict[str, Any]:
+    def _schedule(self, task: str, cell: Cell) -> Schedule:
         finetune = self.settings.finetune(task)
         trained = {"encoder": cell.trains_encoder, "network": cell.trains_network, "head": True}
-        steps = schedule(finetune, *(part for part, trains in trained.items() if trains))
-        if cell.head_only:
-            # On cached embeddings there is no padding for batching by length to save.
-            steps |= {
-                "epochs": finetune.head_only_epochs,
-                "head_lr": finetune.head_only_lr,
-                "batching": "random",
-            }
-        return {
-            "schedule": steps,
-            "selection_rows": finetune.selection_rows,
-            "precision": self.settings.precision,
-        }
+        steps = schedule_of(finetune, *(part for part, trains in trained.items() if trains))
+        if not cell.head_only:
+            return steps
+        # On cached embeddings there is no padding for batching by length to save.
+        return replace(
+            steps, epochs=finetune.head_only_epochs, head_lr=finetune.head_only_lr, batching="random"
+        )

@@ -7,8 +7,17 @@ from typing import Any
 
 from pipeline.fetch.sources import SMP_ARCHIVE, SMP_IDS, SMP_LMDBS, Source
 from pipeline.plan.artifact import Artifact
-from pipeline.plan.domain import DomainPlan, schedule
+from pipeline.plan.domain import DomainPlan, schedule_of
 from pipeline.plan.files import model_files, model_location
+from pipeline.specs.preparing import (
+    CorpusRows,
+    EncoderSpec,
+    ParsingSpec,
+    PiecesSpec,
+    TaskRows,
+    VocabularySpec,
+)
+from pipeline.specs.training import MolbertSpec
 from pipeline.tasks import OWN_CORPORA, PRETRAINING, TASKS
 
 # Mol-BERT's draw of the corpus: larger than the SAE's, since it needs no conformers.
@@ -54,45 +63,60 @@ class MoleculePlan(DomainPlan):
             source, sizes = self.corpus, section.model_dump(include={"train_rows", "valid_rows"})
         if source == OWN_CORPORA["molecule"]:
             return self.own_corpus_rows(data, molecules.corpus, molecules.corpus_column, sizes)
+        origin: dict[str, Any]
         if source == "zinc":
             origin, files = {"data_dir": self.folder.identity}, partial(self.folder.files, source)
         else:
             origin, files = self._smp[0], partial(self.folder.locate_all, self._smp[1])
-        settings = {"domain": self.name, "data": source, **origin, **sizes}
-        return Artifact("rows", data, settings, options=self.tolerance, files=files)
+        spec = (TaskRows if data in TASKS else CorpusRows)(domain=self.name, data=source, **origin, **sizes)
+        return Artifact.of("rows", data, spec, options=self.tolerance, files=files)
 
     def shards(self, data: str) -> list[Artifact]:
         geometry = {"radius", "conformer_seed", "conformer_seconds"} if data != MOLBERT_CORPUS else set()
-        parser = self.settings.molecules.model_dump(include=geometry)
-        return self.scatter(data, self.rows(data), {"domain": self.name, "parser": parser}, {})
+        spec = ParsingSpec(domain=self.name, parser=self.settings.molecules.model_dump(include=geometry))
+
+        def cut(shards: list[Artifact]) -> Artifact:
+            """Mol-BERT's corpus is cut with the vocabulary of these very shards."""
+            is_own = data == MOLBERT_CORPUS
+            return self._pieces(data, shards, self._counted(shards)) if is_own else self.pieces(data, shards)
+
+        return self.scatter(data, self.rows(data), spec.stored(), {}, cut)
 
     def pieces(self, data: str, shards: list[Artifact]) -> Artifact:
-        tokenizer = self.encoder() if self.settings.molecules.encoder else self._vocabulary
-        settings = {"max_pieces": self.settings.molecules.max_pieces, "windows": True}
+        return self._pieces(
+            data, shards, self.encoder() if self.settings.molecules.encoder else self._vocabulary
+        )
+
+    def _pieces(self, data: str, shards: list[Artifact], tokenizer: Artifact) -> Artifact:
+        spec = PiecesSpec(max_pieces=self.settings.molecules.max_pieces, windows=True)
         upstream = {"rows": shards[0].upstream["rows"], "shards": shards, "tokenizer": [tokenizer]}
-        return Artifact("pieces", data, settings, upstream, options=self.tolerance)
+        return Artifact.of("pieces", data, spec, upstream, options=self.tolerance)
 
     @cached_property
     def _vocabulary(self) -> Artifact:
+        return self._counted(self.shards(MOLBERT_CORPUS))
+
+    def _counted(self, shards: list[Artifact]) -> Artifact:
         molecules = self.settings.molecules
-        settings = {"min_count": molecules.molbert.min_count, "max_pieces": molecules.max_pieces}
-        return Artifact("vocabularies", self.corpus, settings, {"shards": self.shards(MOLBERT_CORPUS)})
+        spec = VocabularySpec(min_count=molecules.molbert.min_count, max_pieces=molecules.max_pieces)
+        return Artifact.of("vocabularies", self.corpus, spec, {"shards": shards})
+
+    @property
+    def encoder_name(self) -> str:
+        return self.settings.molecules.encoder or super().encoder_name
 
     def encoder(self) -> Artifact:
         molecules = self.settings.molecules
         if molecules.encoder:
             name = model_location(molecules.encoder)
-            return Artifact(
-                "encoders", Path(name).name, {"name": name, "random": False}, files=partial(model_files, name)
-            )
-        settings = {
-            **molecules.molbert.model_dump(include={"layers", "width", "heads", "mask_share"}),
-            "schedule": schedule(molecules.molbert, "encoder"),
-            "precision": self.settings.precision,
-            "seed": 0,
-        }
+            given = EncoderSpec(name=name, random=False)
+            return Artifact.of("encoders", Path(name).name, given, files=partial(model_files, name))
+        schedule = schedule_of(molecules.molbert, "encoder")
+        spec = MolbertSpec.taken_from(
+            molecules.molbert, schedule=schedule, precision=self.settings.precision, seed=0
+        )
         upstream = {"vocabulary": [self._vocabulary], "pieces": self.inputs(MOLBERT_CORPUS)["pieces"]}
-        return Artifact("molbert", "molbert", settings, upstream, options=self.training_options(PRETRAINING))
+        return Artifact.of("molbert", "molbert", spec, upstream, options=self.training_options(PRETRAINING))
 
     def targets(self, task: str) -> list[dict[str, str]]:
         return (

@@ -1,17 +1,17 @@
 """Everything that a set of settings calls for: the runs behind each table, and all that they need."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from pipeline.controls import variant_name
+from pipeline.domain import all_domains
 from pipeline.errors import PipelineError
 from pipeline.plan.artifact import Artifact
-from pipeline.plan.comparisons import Comparison, cell_comparisons, relation_comparisons
+from pipeline.plan.comparisons import Comparison, cell_contrasts, named
 from pipeline.plan.domain import DomainPlan
 from pipeline.plan.files import DataFolder
-from pipeline.plan.molecules import MoleculePlan
 from pipeline.plan.relations import RelationPlan
 from pipeline.plan.text import TextPlan
+from pipeline.runs import Contrast, RunKey
 from pipeline.settings.schema import Settings
 from pipeline.tasks import SCORE_TABLES, TASKS
 
@@ -36,11 +36,13 @@ class Plan:
         self.settings = settings
         self.score_tables = (*SCORE_TABLES, *settings.custom)
         self.folder = DataFolder(settings)
-        self.text = TextPlan(settings, self.folder)
-        self.domains: dict[str, DomainPlan] = {
-            "text": self.text,
-            "molecule": MoleculePlan(settings, self.folder),
+        # For each domain, a plan for each of the networks and encoders that the settings list.
+        self.variants: dict[str, list[DomainPlan]] = {
+            domain.name: [domain.plan()(each, self.folder) for each in domain.plan().variants(settings)]
+            for domain in all_domains()
         }
+        self.domains = {name: plans[0] for name, plans in self.variants.items()}
+        self.text = cast(TextPlan, self.domains[TextPlan.name])
         self.runs = {task: self._runs_of(task) for task in settings.tasks}
         # The runs that are in no score table: twins, cells that are only compared with, and baselines.
         self.references = {task: self._references_of(task) for task in settings.tasks}
@@ -57,35 +59,53 @@ class Plan:
     def domain_of(self, task: str) -> DomainPlan:
         return self.domains[self.settings.task(task).domain]
 
+    def variants_of(self, task: str) -> list[DomainPlan]:
+        return self.variants[self.settings.task(task).domain]
+
+    def _relation_plans(self, task: str) -> list[RelationPlan]:
+        is_relation = self.settings.task(task).kind == "relation"
+        return [RelationPlan(cast(TextPlan, each)) for each in self.variants_of(task) if is_relation]
+
     def _runs_of(self, task: str) -> list[Artifact]:
-        return (
-            RelationPlan(self.text) if self.settings.task(task).kind == "relation" else self.domain_of(task)
-        ).runs(task)
+        """A baseline or a row on static vectors is the same in each variant, and counts once."""
+        found: dict[RunKey, Artifact] = {}
+        for plan in self._relation_plans(task) or self.variants_of(task):
+            for run in plan.runs(task):
+                found.setdefault(run.run_key, run)
+        return sorted(found.values(), key=lambda run: run.stage == "baselines")
+
+    def contrasts(self, task: str) -> list[Contrast]:
+        """Each is within one network, encoder and size."""
+        if plans := self._relation_plans(task):
+            return list(dict.fromkeys(each for plan in plans for each in plan.contrasts(task)))
+        return [each for plan in self.variants_of(task) for each in self._cell_contrasts(task, plan)]
+
+    def _cell_contrasts(self, task: str, plan: DomainPlan) -> list[Contrast]:
+        rows = (plan.key(task, cell) for cell in self.settings.cells)
+        return cell_contrasts(rows, self.settings.controls, self.settings.sizes)
 
     def comparisons(self, task: str) -> list[Comparison]:
-        if self.settings.task(task).kind == "relation":
-            return relation_comparisons(self.runs[task])
-        return cell_comparisons(self.settings)
+        return named(self.contrasts(task))
 
     def _references_of(self, task: str) -> list[Artifact]:
-        if self.settings.task(task).kind == "relation":
+        if self._relation_plans(task):
             return []
+        runs = []
+        for plan in self.variants_of(task):
+            others = dict.fromkeys((each.b.cell, each.b.control) for each in self._cell_contrasts(task, plan))
+            for cell, control in others:
+                runs += (
+                    plan.runs_of(task, cell, control) if control or cell not in self.settings.cells else []
+                )
         domain = self.domain_of(task)
-        others = dict.fromkeys(
-            other for _, other in self.comparisons(task) if other not in self.settings.cells
-        )
-        runs = [run for other in others for run in domain.runs_of(task, *other.split(":"))]
-        return runs + ([] if self.runs[task][-1].stage == "baselines" else domain.baselines(task))
+        return runs + ([] if domain.shows_baselines(task) else domain.baselines(task))
 
     def _all_runs(self, task: str) -> list[Artifact]:
         return [*self.runs[task], *self.references[task]]
 
     def _compared_runs(self, task: str) -> list[Artifact]:
-        names = {name for pair in self.comparisons(task) for name in pair}
-        runs = self._all_runs(task)
-        return [
-            run for run in runs if variant_name(run.settings["cell"], run.settings.get("control")) in names
-        ]
+        rows = {row for each in self.contrasts(task) for row in (each.a, each.b)}
+        return [run for run in self._all_runs(task) if run.run_key.row in rows]
 
     def _pieces_of(self, task: str) -> Artifact:
         return self.domain_of(task).inputs(task)["pieces"][0]

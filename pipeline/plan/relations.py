@@ -1,81 +1,133 @@
 """FCM's runs for a relation task: on static word vectors, and on the text side's encoder."""
 
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 from pipeline.cells import Cell
-from pipeline.fcm.templates import template_names
+from pipeline.lexicon.templates import template_names
 from pipeline.plan.artifact import Artifact, Upstream
+from pipeline.plan.comparisons import references
+from pipeline.plan.domain import run_name
 from pipeline.plan.files import model_files, model_location
 from pipeline.plan.text import TextPlan
+from pipeline.runs import Contrast, RunKey
+from pipeline.specs.preparing import NamedSpec, WordnetSpec
+from pipeline.specs.training import ContextualFcmSpec, RunSpec, StaticFcmSpec, StaticSpec, TuningSpec
 
 
 class RelationPlan:
     def __init__(self, text: TextPlan) -> None:
-        self._text, self._own, self._seeds = text, text.settings.relations, text.settings.seeds
+        self._text, self._own = text, text.settings.relations
+        self._seeds, self._sizes = text.settings.seeds, text.settings.sizes
 
     def runs(self, task: str) -> list[Artifact]:
-        static = [run for variant in self._own.variants for run in self._static(task, variant)]
+        static = [
+            run
+            for variant, size in product(self._own.variants, self._sizes)
+            for run in self._static(task, variant, size)
+        ]
         return static + [run for cell in self._own.cells for run in self._contextual(task, cell)]
 
-    def _provided(self, stage: str, name: str | None, label: str) -> Artifact:
-        name = name and model_location(name)
-        return Artifact(stage, label, {"name": name}, files=partial(model_files, name) if name else dict)
+    def contrasts(self, task: str) -> list[Contrast]:
+        """Among the rows as they are set: features against none, and contextual rows as their cells are."""
+        variants, cells = self._own.variants, self._own.cells
+        found = [
+            Contrast(RunKey(task, variant), RunKey(task, plain), "features")
+            for variant in variants
+            if (plain := f"{variant.split('/')[0]}/none") in variants and plain != variant
+        ]
+        found += [
+            Contrast(self._row(task, cell), self._row(task, other), question)
+            for cell in cells
+            for other, question in references(cell).items()
+            if other in cells
+        ]
+        return [each.at_size(size) for each, size in product(found, self._sizes)]
 
-    def _sentences(self, task: str, features: str) -> tuple[dict[str, Any], Upstream]:
+    def _row(self, task: str, cell: str) -> RunKey:
+        return self._text.key(task, f"{_model(cell)}/{self._own.contextual.features}/{cell}")
+
+    def _sentences(self, task: str, features: str) -> Upstream:
         shards = self._text.inputs(task)["shards"]
         upstream = {"rows": shards[0].upstream["rows"], "shards": shards}
         if features == "dep+wordnet":
-            upstream["wordnet"] = [self._provided("wordnet", self._own.wordnet, "wordnet")]
-        return {"task": task, "features": features, "templates": template_names(features)}, upstream
+            name = self._own.wordnet and model_location(self._own.wordnet)
+            files = partial(model_files, name) if name else dict
+            upstream["wordnet"] = [Artifact.of("wordnet", "wordnet", WordnetSpec(name=name), files=files)]
+        return upstream
 
-    def _static(self, task: str, variant: str) -> list[Artifact]:
+    def _static(self, task: str, variant: str, size: int | None) -> list[Artifact]:
         model, features = variant.split("/")
-        own, source = self._own.static, Path(self._own.vectors).name
-        settings, upstream = self._sentences(task, features)
-        upstream["vectors"] = [self._provided("vectors", self._own.vectors, source)]
-        settings |= {
-            "model": model,
-            "factor_words": own.hidden_words if model == "hidden" else ["word"],
-            "hidden": own.hidden_width if model == "hidden" else None,
-            **own.model_dump(include={"batch_size", "dropout"}),
-        }
-        search = {
-            **own.model_dump(include={"folds", "epochs", "patience"}),
-            "rates": own.frozen_rates if model == "log-linear" else own.rates,
-            "vector_rates": [0.0] if model == "log-linear" else own.vector_rates,
-        }
-        name = f"{task}.{model}.{features}"
-        upstream["tuning"] = [Artifact("tunings", name, settings | search, dict(upstream))]
-        settings |= {"cell": variant, "vectors": source}
+        own, source, location = (
+            self._own.static,
+            Path(self._own.vectors).name,
+            model_location(self._own.vectors),
+        )
+        vectors = Artifact.of(
+            "vectors", source, NamedSpec(name=location), files=partial(model_files, location)
+        )
+        upstream = self._sentences(task, features) | {"vectors": [vectors]}
+        shared = StaticSpec.taken_from(
+            own,
+            task=task,
+            size=size,
+            model=model,
+            features=features,
+            templates=template_names(features),
+            factor_words=own.hidden_words if model == "hidden" else ["word"],
+            hidden=own.hidden_width if model == "hidden" else None,
+        )
+        search = TuningSpec.taken_from(
+            shared,
+            folds=own.folds,
+            epochs=own.epochs,
+            patience=own.patience,
+            rates=own.frozen_rates if model == "log-linear" else own.rates,
+            vector_rates=[0.0] if model == "log-linear" else own.vector_rates,
+        )
+        tuning = Artifact.of("tunings", run_name(task, model, features, size=size), search, upstream)
         return [
-            Artifact("fcm", f"{name}.seed{seed}", settings | {"seed": seed}, upstream) for seed in self._seeds
-        ]
-
-    def _contextual(self, task: str, name: str) -> list[Artifact]:
-        cell, own = Cell.parse(name), self._own.contextual
-        settings, upstream = self._sentences(task, own.features)
-        # A frozen encoder has never seen the markers, so only one that trains gets them.
-        start = self._text.start_of(task, name, marked=own.markers and cell.trains_encoder)
-        model = "log-linear" if cell.head_only else "log-quadratic"
-        source = self._text.encoder().name
-        settings |= start.settings | {
-            "cell": f"{model}/{own.features}/{name}",
-            "model": model,
-            "vectors": source if name.startswith("none-fm") else f"{source} ({name})",
-            "factor_words": ["word"],
-            "dropout": own.frozen_dropout if cell.head_only else own.dropout,
-            "rate_factors": own.frozen_rate_factors if cell.head_only else own.rate_factors,
-        }
-        return [
-            Artifact(
+            Artifact.of(
                 "fcm",
-                f"{task}.{name}.seed{seed}",
-                settings | {"seed": seed},
-                upstream | start.upstream,
-                start.caches,
-                self._text.training_options(task, name),
+                run_name(task, model, features, size=size, seed=seed),
+                StaticFcmSpec.taken_from(shared, cell=variant, vectors=source, seed=seed),
+                upstream | {"tuning": [tuning]},
+                run=RunKey(task, variant, seed=seed, size=size),
             )
             for seed in self._seeds
         ]
+
+    def _contextual(self, task: str, name: str) -> list[Artifact]:
+        cell, own, row = Cell.parse(name), self._own.contextual, self._row(task, name)
+        # A frozen encoder has never seen the markers, so only one that trains gets them.
+        start = self._text.start_of(task, name, marked=own.markers and cell.trains_encoder)
+        source = self._text.encoder().name
+        spec = ContextualFcmSpec.taken_from(
+            RunSpec.of(start),
+            cell=row.cell,
+            model=_model(name),
+            features=own.features,
+            templates=template_names(own.features),
+            vectors=source if name == cell.plain else f"{source} ({name})",
+            factor_words=["word"],
+            dropout=own.frozen_dropout if cell.head_only else own.dropout,
+            rate_factors=own.frozen_rate_factors if cell.head_only else own.rate_factors,
+        )
+        return [
+            Artifact.of(
+                "fcm",
+                run_name(task, name, size=size, seed=seed),
+                replace(spec, seed=seed, size=size),
+                self._sentences(task, own.features) | start.upstream,
+                start.caches,
+                self._text.training_options(task, name),
+                run=row._replace(seed=seed, size=size),
+            )
+            for size, seed in product(self._sizes, self._seeds)
+        ]
+
+
+def _model(cell: str) -> str:
+    return "log-linear" if Cell.parse(cell).head_only else "log-quadratic"

@@ -9,11 +9,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.domain import Domain, domain_named
 from pipeline.errors import PipelineError
 from pipeline.jobs.manifest import read_manifest
 from pipeline.plan.artifact import Artifact
 from pipeline.plan.domain import most_rows
 from pipeline.settings.schema import Settings
+from pipeline.specs.networks import NetworkSpec
+from pipeline.specs.preparing import CustomRows, PiecesSpec, RowsSpec, ShardSpec
+from pipeline.specs.training import (
+    BackboneSpec,
+    ContextualFcmSpec,
+    MolbertSpec,
+    Schedule,
+    TrainingSpec,
+    TuningSpec,
+)
 
 # Each retry multiplies them by these.
 _MEMORY_GROWTH, _TIME_GROWTH = 1.5, 2
@@ -41,6 +52,8 @@ class _Model(NamedTuple):
 
 # For jobs that fetch a file or write a table.
 SMALL = Need(2000, 1200)
+# What encoding amounts to.
+_ONE_PASS = Schedule(epochs=1, batch_size=32, batching="length", warmup=0, weight_decay=0, clip_norm=1)
 
 
 def _first(artifact: Artifact, *roles: str) -> Artifact | None:
@@ -51,6 +64,12 @@ def _rows_of(artifact: Artifact) -> Artifact:
     """The read job that an artifact's data comes from."""
     source = _first(artifact, "rows", "shards", "pieces")
     return _rows_of(source) if source else artifact
+
+
+def _network(artifact: Artifact) -> NetworkSpec | None:
+    """The job's own, or the pretrained one that it starts from."""
+    spec = (_first(artifact, "network") or artifact).spec
+    return spec.network if isinstance(spec, BackboneSpec) else None
 
 
 def _bytes(*files: Path) -> int:
@@ -66,7 +85,7 @@ class Resources:
     def __init__(self, settings: Settings, artifacts: list[Artifact]) -> None:
         self._settings = settings
         self._shards = {
-            _rows_of(each).key: each.settings["shards"] for each in artifacts if each.stage == "shards"
+            _rows_of(each).key: ShardSpec.of(each).shards for each in artifacts if each.stage == "shards"
         }
 
     def gpus(self, artifact: Artifact) -> int:
@@ -103,18 +122,20 @@ class Resources:
         return self._estimate(artifact)._replace(grouped=self.group(artifact) is not None)
 
     def _estimate(self, artifact: Artifact) -> Need:
-        stage, settings = artifact.stage, artifact.settings
+        stage, spec = artifact.stage, artifact.spec
         if stage in ("parsers", "encoders", "vectors", "wordnet"):
             return Need(2 * SMALL.megabytes, SMALL.seconds)
         source = _rows_of(artifact)
-        rows, is_text = self._row_count(source), source.settings["domain"] == "text"
+        rows, domain = self._row_count(source), domain_named(RowsSpec.of(source).domain)
         if "device" in artifact.options:
-            return self._training(artifact, rows, is_text)
-        if stage == "shards":  # A conformer takes far longer than a parse.
-            return Need(2500, rows / settings["shards"] * (0.03 if is_text else 0.4))
+            return self._training(artifact, rows, domain)
+        if isinstance(spec, ShardSpec):
+            return Need(2500, rows / spec.shards * domain.parsing_seconds)
         if stage in ("tunings", "fcm"):
-            tries = len(settings["rates"]) * len(settings["vector_rates"]) if stage == "tunings" else 1
-            epochs = self._settings.relations.static.epochs * settings.get("folds", 1) * tries
+            fits = (
+                spec.folds * len(spec.rates) * len(spec.vector_rates) if isinstance(spec, TuningSpec) else 1
+            )
+            epochs = self._settings.relations.static.epochs * fits
             return Need(3000 + rows * 0.2, rows * epochs * 3e-4)
         return Need(1500 + rows * 0.01, rows * 2e-3)
 
@@ -122,14 +143,14 @@ class Resources:
         if Path(rows.manifest).exists():
             with suppress(PipelineError):  # The job will say what is damaged.
                 return sum(count["kept"] for count in read_manifest(Path(rows.folder))["counts"].values())
-        if "custom" in rows.settings:  # Few formats need less than 20 bytes a row.
+        if isinstance(rows.spec, CustomRows):  # Few formats need less than 20 bytes a row.
             return _bytes(*(file for files in rows.files().values() for file in files)) // 20
         return most_rows(rows.settings)
 
     def _model(self, artifact: Artifact) -> _Model:
         """BERT-base, until the encoder is there to be looked at."""
-        if artifact.stage == "molbert":
-            width, layers = artifact.settings["width"], artifact.settings["layers"]
+        if isinstance(artifact.spec, MolbertSpec):
+            width, layers = artifact.spec.width, artifact.spec.layers
             return _Model(width, layers, 48e-6 * layers * width**2 + 0.1 * width)
         if encoder := _first(artifact, "encoder"):
             return self._model(encoder)
@@ -139,35 +160,33 @@ class Resources:
             return _Model(read_manifest(folder.parent)["width"], layers, _bytes(*folder.iterdir()) / 1e6)
         return _Model(768, 12, 440)
 
-    def _training(self, artifact: Artifact, rows: int, is_text: bool) -> Need:
-        settings, model = artifact.settings, self._model(artifact)
-        schedule = settings.get("schedule", {"epochs": 1, "batch_size": 32})
+    def _training(self, artifact: Artifact, rows: int, domain: Domain) -> Need:
+        spec, model = artifact.spec, self._model(artifact)
+        schedule = spec.schedule if isinstance(spec, TrainingSpec) else _ONE_PASS
         stored = _bytes(*Path(artifact.upstream["pieces"][0].folder).glob("*.arrow"))
         pieces = stored / _PIECES_FILE_BYTES_A_PIECE or 40 * rows
-        network = (self._settings.text if is_text else self._settings.molecules).network
-        has_network = "network" in settings or "network" in artifact.upstream
-        # In units of width², for each piece. A node has about 4 edges in a sentence, and 15 in a molecule.
-        work = {
-            "encoder": 12 * model.layers,
-            "network": has_network * network.layers * (15 if is_text else 26),
-        }
-        epochs = schedule["epochs"] * len(settings.get("rate_factors", [1]))
-        trains = any(f"{part}_lr" in schedule for part in work)
+        network = _network(artifact)
+        # In units of width², for each piece.
+        work = {"encoder": 12 * model.layers, "network": network.layers * domain.layer_work if network else 0}
+        epochs = schedule.epochs * (len(spec.rate_factors) if isinstance(spec, ContextualFcmSpec) else 1)
+        trains = any(map(schedule.trains, work))
         # A part that trains goes forward and back in each epoch. A frozen encoder may lack its cache.
-        passes = {part: epochs * (3 if f"{part}_lr" in schedule else 1) if trains else 1 for part in work}
+        passes = {part: epochs * (3 if schedule.trains(part) else 1) if trains else 1 for part in work}
         flops = 2 * pieces * model.width**2 * sum(work[part] * passes[part] for part in work)
         on_gpu, devices = self.gpus(artifact) > 0, artifact.options.get("devices", 1)
         speed = devices * (_GPU_FLOPS if on_gpu else _THREAD_FLOPS * self._settings.threads)
-        steps = epochs * rows / schedule["batch_size"]
+        steps = epochs * rows / schedule.batch_size
 
         # Weights, gradients, two moments, the best epoch's copy and a checkpoint's.
         megabytes = (4000 if on_gpu else 1500) + (8 if trains else 2) * model.megabytes + rows * 0.01
         if not on_gpu:  # The longest batch has about three times the mean length.
-            batch = schedule["batch_size"] * 3 * pieces / max(rows, 1)
+            batch = schedule.batch_size * 3 * pieces / max(rows, 1)
             megabytes += batch * model.width * sum(work.values()) * 12e-6
         if not trains and artifact.stage != "encoded":  # A head's inputs stay in memory.
             megabytes += (
-                (pieces if artifact.upstream["pieces"][0].settings["windows"] else rows) * model.width * 8e-6
+                (pieces if PiecesSpec.of(artifact.upstream["pieces"][0]).windows else rows)
+                * model.width
+                * 8e-6
             )
         megabytes += 500 * self._settings.loader_workers
         return Need(devices * megabytes, flops / speed + steps * (0.1 if trains else 0.01))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.domain import domain_named
 from pipeline.errors import PipelineError
 from pipeline.jobs.job import Job
 from pipeline.jobs.process import log
@@ -18,6 +19,7 @@ from pipeline.read.records import BLANK, Layout, read_records
 from pipeline.read.rejections import refuse_if_mostly_bad
 from pipeline.read.splits import SplitWriter
 from pipeline.read.tabular import Dialect
+from pipeline.specs.preparing import CustomRows, CustomSpec
 from pipeline.spreadsheet import inert
 from pipeline.tasks import CUSTOM_SPLITS, Task, custom_task
 
@@ -37,16 +39,17 @@ class _File:
 
 
 def read_custom(job: Job, writer: SplitWriter, out: Path) -> dict[str, Any]:
-    spec = job.settings["custom"]
-    dialect = Dialect(spec["encoding"], spec["delimiter"], spec["sheet"])
-    inputs = [spec["input"]] if spec["input"] else []
-    layout = Layout(spec["domain"], spec["kind"], inputs, spec["label"], dialect, labelled=True)
-    labels, identity = _labels(spec), _identity(spec)
+    rows_spec = CustomRows.of(job)
+    spec = rows_spec.custom
+    dialect = Dialect(spec.encoding, spec.delimiter, spec.sheet)
+    inputs = [spec.input] if spec.input else []
+    layout = Layout(spec.domain, spec.kind, inputs, spec.label, dialect, labelled=True)
+    labels, identity = _labels(spec), domain_named(spec.domain).identity(spec.split)
     files = {
         split: _scan(paths[0], split, layout, labels, identity, job.options["max_rejected"])
         for split, paths in job.files.items()
     }
-    task = _defined(job, labels)
+    task = _defined(rows_spec.data, spec, labels)
     _split(files["train"], [split for split in CUSTOM_SPLITS[1:] if split not in files], spec)
     # For each split and output: how many rows have that class, or a value for that target.
     present = {split: np.zeros(len(task.labels), dtype=np.int64) for split in CUSTOM_SPLITS}
@@ -69,30 +72,16 @@ def read_custom(job: Job, writer: SplitWriter, out: Path) -> dict[str, Any]:
     writer.write(files["train"].path, CUSTOM_SPLITS, rows())
     _check_coverage(task, present, files["train"].path)
     made = [split for split in CUSTOM_SPLITS if split not in files]
-    note = f"a {spec['split']} split of the training file gives {' and '.join(made)}" if made else None
+    note = f"a {spec.split} split of the training file gives {' and '.join(made)}" if made else None
     return {"definition": task.definition(), "shared": _report_shared(shared, out, job.folder), "note": note}
 
 
-def _labels(spec: dict[str, Any]) -> Labels:
-    if spec["kind"] == "regression":
-        return Amounts(spec["label"], spec["decimal"])
-    if len(spec["label"]) > 1:
-        return Flags(spec["label"])
-    return Tags() if spec["kind"] == "tagging" else Classes()
-
-
-def _identity(spec: dict[str, Any]) -> Callable[[Row], tuple[str, str]]:
-    """A function from a row to what makes it the same as another, and to its group."""
-    if spec["domain"] == "molecule":
-        from pipeline.parse.identity import Identifier
-
-        return Identifier(by_scaffold=spec["split"] == "scaffold")
-
-    def identify(row: Row) -> tuple[str, str]:
-        text = "\t".join(row["text"])
-        return text + str(row.get("mentions", "")), text
-
-    return identify
+def _labels(spec: CustomSpec) -> Labels:
+    if spec.kind == "regression":
+        return Amounts(spec.label, spec.decimal)
+    if len(spec.label) > 1:
+        return Flags(spec.label)
+    return Tags() if spec.kind == "tagging" else Classes()
 
 
 def _scan(
@@ -124,10 +113,10 @@ def _scan(
     return _File(path, rejected, unusable, tickets, groups, np.full(len(keys), split, dtype="U5"))
 
 
-def _defined(job: Job, labels: Labels) -> Task:
-    spec, names = job.settings["custom"], labels.settle()
-    task = custom_task(job.settings["data"], spec["domain"], spec["kind"])
-    task = replace(task, labels=names, extensive=tuple(spec["extensive"]), columns=tuple(spec["input"]))
+def _defined(name: str, spec: CustomSpec, labels: Labels) -> Task:
+    names = labels.settle()
+    task = custom_task(name, spec.domain, spec.kind)
+    task = replace(task, labels=names, extensive=tuple(spec.extensive), columns=tuple(spec.input))
     if isinstance(labels, Flags):
         return replace(task, kind="multilabel", metrics=("roc_auc",))
     if isinstance(labels, Tags):
@@ -138,19 +127,19 @@ def _defined(job: Job, labels: Labels) -> Task:
         return replace(task, metrics=("rmse", "mae", *(("pearson", "spearman") if len(names) == 1 else ())))
     if task.kind == "relation":
         return replace(task, metrics=("macro_f1", "accuracy"))
-    first = ("roc_auc",) if task.domain == "molecule" else ()
-    return replace(task, metrics=tuple(dict.fromkeys((*first, "accuracy", "macro_f1", "roc_auc"))))
+    first = domain_named(task.domain).class_metric
+    return replace(task, metrics=tuple(dict.fromkeys((first, "accuracy", "macro_f1", "roc_auc"))))
 
 
-def _split(file: _File, wanted: list[str], spec: dict[str, Any]) -> None:
+def _split(file: _File, wanted: list[str], spec: CustomSpec) -> None:
     """Test is drawn first, so it stays the same whether or not a validation file is given."""
-    size = max(1, round(spec["held_out"] * len(file.splits)))
+    size = max(1, round(spec.held_out * len(file.splits)))
     for split in reversed(wanted):
         among = file.splits == "train"
-        draw = _rarest if spec["split"] == "scaffold" else hold_out
+        draw = _rarest if spec.split == "scaffold" else hold_out
         file.splits[draw(file.groups, size, among)] = split
     if not (file.splits == "train").any() or not all((file.splits == split).any() for split in wanted):
-        what = "scaffolds" if spec["split"] == "scaffold" else "rows"
+        what = "scaffolds" if spec.split == "scaffold" else "rows"
         raise PipelineError(
             f"{file.path} has too few distinct {what} to split off {' and '.join(wanted)}. "
             "Add rows, or give those files."

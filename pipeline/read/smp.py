@@ -17,6 +17,7 @@ from pipeline.read.lines import BadRow, Rejected, Row, read_lines
 from pipeline.read.qm9 import Record, qm9pack_records
 from pipeline.read.rejections import refuse_if_mostly_bad
 from pipeline.read.splits import SplitWriter, corpus_masks
+from pipeline.specs.preparing import CorpusRows, DrawnRows, TaskRows
 
 SPLITS = ("train", "valid", "test")
 
@@ -29,12 +30,11 @@ class _Smp(NamedTuple):
 
 
 def read_smp(job: Job, splits: SplitWriter, out: Path) -> dict[str, Any]:
+    spec = TaskRows.of(job)
     with _open(job, out) as smp:
         chosen = {}
         for split, members in smp.members.items():
-            drawn = lowest(
-                _tickets(list(members)), job.settings["train_rows" if split == "train" else "eval_rows"]
-            )
+            drawn = lowest(_tickets(list(members)), spec.train_rows if split == "train" else spec.eval_rows)
             chosen[split] = {
                 key: source for (key, source), take in zip(members.items(), drawn, strict=True) if take
             }
@@ -49,23 +49,20 @@ def read_smp(job: Job, splits: SplitWriter, out: Path) -> dict[str, Any]:
             )
 
         splits.write(smp.name, SPLITS, rows())
-    split_name = (
-        "ATOM3D's official split" if job.settings["split"] == "official" else "a seeded 80/10/10 split"
-    )
-    return {"split": job.settings["split"], "note": f"{smp.name} with {split_name}"}
+    split_name = "ATOM3D's official split" if spec.split == "official" else "a seeded 80/10/10 split"
+    return {"split": spec.split, "note": f"{smp.name} with {split_name}"}
 
 
 def read_qm9_corpus(job: Job, splits: SplitWriter, out: Path) -> None:
     """QM9 holds some compounds twice, so a training molecule is also left out if its twin is evaluated."""
+    spec = CorpusRows.of(job)
     with _open(job, out) as smp:
         names = {record.id: record.names for record in smp.records()}
         evaluated = {
             name for split in SPLITS[1:] for key in smp.members[split] for name in names.get(key, ())
         }
         allowed = [key for key in smp.members["train"] if key in names and evaluated.isdisjoint(names[key])]
-        masks = corpus_masks(
-            smp.name, job.settings["train_rows"], job.settings["valid_rows"], _tickets(allowed)
-        )
+        masks = corpus_masks(smp.name, spec.train_rows, spec.valid_rows, _tickets(allowed))
         chosen = {
             split: {allowed[at]: smp.name for at in np.flatnonzero(mask)} for split, mask in masks.items()
         }
@@ -95,8 +92,9 @@ def _open(job: Job, out: Path) -> Iterator[_Smp]:
             raise PipelineError(
                 f"SMP could be {' or '.join(paths)}. Move all but one out of the data folder."
             )
+    spec = DrawnRows.of(job)
     files = {role: Path(paths[0]) for role, paths in job.files.items()}
-    if job.settings["source"] == "atom3d":
+    if spec.source == "atom3d":
         with TemporaryDirectory(dir=out) as scratch:
             archive = files.get("archive")
             stores = unpack_splits(archive, Path(scratch)) if archive else files
@@ -110,7 +108,7 @@ def _open(job: Job, out: Path) -> Iterator[_Smp]:
             yield _Smp(
                 "ATOM3D's SMP", lambda: (record for split in SPLITS for record in read[split]()), members
             )
-    elif job.settings["split"] == "official":
+    elif spec.split == "official":
         yield _Smp(
             "qm9pack", qm9pack_records, _members({split: _listed_ids(files[split]) for split in SPLITS})
         )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from pipeline.controls import CONTROLS
+from pipeline.domain import domain_named
 from pipeline.plan.comparisons import question
 from pipeline.tasks import Task
 
@@ -31,7 +32,7 @@ def main_metrics(task: Task) -> list[str]:
 
 def _wording(task: Task, asked: str) -> str:
     if asked in CONTROLS:
-        return f"Does the network beat its twin with {getattr(CONTROLS[asked], task.domain)} ({asked})?"
+        return f"Does the network beat its twin with {domain_named(task.domain).twins[asked]} ({asked})?"
     return _QUESTIONS[asked]
 
 

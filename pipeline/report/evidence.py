@@ -7,19 +7,21 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from pipeline.domain import domain_named
 from pipeline.jobs.manifest import input_folders, read_json, read_manifest
 from pipeline.report import figures
 from pipeline.report.conclusions import findings, main_metrics
 from pipeline.report.drawing import draw
 from pipeline.score.results import METRICS
+from pipeline.shard.records import spelt
 from pipeline.shard.store import Shards, stream_rows
 from pipeline.tasks import Task
 from pipeline.train.curve import CURVE
 
 # Of many targets, this many are plotted.
 _PLOTTED = 3
-# An example is taken from this many rows, and should have about this many nodes.
-_LOOKED_AT, _HANDY_NODES = 200, {"text": 8, "molecule": 16}
+# An example is taken from this many rows.
+_LOOKED_AT = 200
 
 
 class Picture(NamedTuple):
@@ -105,8 +107,9 @@ class Evidence:
 
     def example(self) -> Picture:
         graphs, metadata = self._graphs()
-        graph = min(graphs, key=lambda each: abs(len(each["nodes"]) - _HANDY_NODES[self.task.domain]))
-        return Picture(graph.get("smiles") or " ".join(graph["text"]), draw(graph, metadata))
+        domain = domain_named(self.task.domain)
+        graph = min(graphs, key=lambda each: abs(len(each["nodes"]) - domain.handy_nodes))
+        return Picture(spelt(graph[domain.input_column], " "), draw(graph, metadata))
 
     def explanation(self) -> dict[str, Any]:
         """For the best FCM row: a sentence of handy length, and each word's share of its winning score."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from pipeline.cells import Cell
-from pipeline.fcm.templates import FEATURE_SETS
+from pipeline.lexicon.templates import FEATURE_SETS
 from pipeline.tasks import GLUE_FILES
 
 _SAE = "Learned Syntax Aware Embeddings Using Equivariant Graph Neural Networks"

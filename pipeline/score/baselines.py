@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.batch.splits import split_graphs, training_details
 from pipeline.jobs.job import Job
 from pipeline.model.targets import count_regression, node_counts
 from pipeline.score.results import Predictions, task_of, write_results
-from pipeline.shard.store import Shards
+from pipeline.shard.selection import selected
+from pipeline.specs.training import RowSpec
 from pipeline.tasks import Task
 
 
@@ -16,10 +18,10 @@ def fit_baseline(job: Job, out: Path) -> dict[str, Any]:
     task = task_of(job)
 
     def load(split: str) -> tuple[list[str], list[np.ndarray], np.ndarray]:
-        graphs = Shards([folder / f"{split}.arrow" for folder in job.inputs("shards")])
+        graphs = selected(*split_graphs(job, split))
         counts = node_counts(graphs)
         # The mean is the same regression with nothing but the intercept.
-        features = counts if job.settings["cell"] == "element-count" else counts[:, :0]
+        features = counts if RowSpec.of(job).cell == "element-count" else counts[:, :0]
         return graphs.values("id"), graphs.take("label", range(len(graphs))), features
 
     _, targets, features = load("train")
@@ -35,7 +37,7 @@ def fit_baseline(job: Job, out: Path) -> dict[str, Any]:
             truth = truth if task.kind == "multilabel" else [row.astype(np.int64) for row in truth]
             outputs = [logits.repeat(len(row), 0) if task.kind == "tagging" else logits for row in truth]
         predictions[split] = Predictions(ids, truth, outputs)
-    return {**write_results(out, task, predictions), "n_train": len(targets)}
+    return {**write_results(out, task, predictions), **training_details(job, len(targets))}
 
 
 def _prior_logits(task: Task, labels: list[np.ndarray]) -> np.ndarray:

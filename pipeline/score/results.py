@@ -14,6 +14,7 @@ from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import FORMAT_VERSION, read_manifest, write_json
 from pipeline.jobs.process import log
 from pipeline.score.metrics import class_probabilities, score
+from pipeline.specs.training import TaskSpec
 from pipeline.tasks import TASKS, Task, stored_task
 
 METRICS = "metrics.json"
@@ -26,7 +27,7 @@ class Predictions(NamedTuple):
 
 
 def task_of(job: Job) -> Task:
-    name = job.settings["task"]
+    name = TaskSpec.of(job).task
     if name in TASKS:
         return TASKS[name]
     return stored_task(name, read_manifest(job.optional_input("rows") or job.input("pieces")))

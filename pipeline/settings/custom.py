@@ -3,15 +3,15 @@
 import codecs
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from pipeline.domain import DOMAIN_NAMES, domain_named
 from pipeline.settings.values import AS_LIST, NULLABLE, NUMBER, UNREPEATED, Count, Location, Name, Section
 from pipeline.tasks import RESERVED_NAMES
 
-# Formats in which the input needs no column, and those in which the label needs no name either.
-_WITHOUT_COLUMNS = {"text": (".conllu",), "molecule": (".sdf", ".mol", ".xyz")}
+# Formats that always have columns.
 _ONLY_TABLES = (".csv", ".parquet", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json")
 
 
@@ -37,12 +37,13 @@ def _number_as_name(value: object) -> object:
 
 
 CustomName = Annotated[str, AfterValidator(_free_name)]
+_DomainName: Any = Literal[DOMAIN_NAMES]
 _Column = Annotated[Name, BeforeValidator(_number_as_name)]
 _Columns = Annotated[list[_Column], AS_LIST, UNREPEATED]
 
 
 class CustomTask(Section):
-    domain: Literal["text", "molecule"]
+    domain: _DomainName
     """What the inputs are."""
     kind: Literal["classification", "regression", "tagging", "relation"]
     """What the labels are. Molecules take the first two."""
@@ -80,20 +81,20 @@ class CustomTask(Section):
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         suffixes = {Path(file.lower().removesuffix(".gz")).suffix for file in self.files.values()}
-        is_text, is_sequence = self.domain == "text", self.kind in ("tagging", "relation")
+        domain, is_sequence = domain_named(self.domain), self.kind in ("tagging", "relation")
         own_format = is_sequence and not self.input and suffixes.isdisjoint((*_ONLY_TABLES, ".conllu"))
         faults = {
-            f"a molecule task cannot be {self.kind}": not is_text and is_sequence,
-            "split: scaffold and extensive are for molecules": is_text
-            and (self.split != "random" or bool(self.extensive)),
+            f"a {domain.name} task cannot be {self.kind}": self.kind not in domain.kinds,
+            "split: scaffold and extensive are for molecules": self.split not in domain.splits
+            or (bool(self.extensive) and not domain.has_extensive_targets),
             "it needs input, the name of the column to read": not (
-                self.input or own_format or suffixes <= set(_WITHOUT_COLUMNS[self.domain])
+                self.input or own_format or suffixes <= set(domain.suffixes_without_columns)
             ),
             "it needs label, the name of the column or property to predict": not (self.label or own_format),
             "it needs input beside label. CoNLL's and SemEval's own formats need neither": own_format
             and bool(self.label),
             "input has too many columns. Only text classification and regression take a pair": len(self.input)
-            > (2 if is_text and not is_sequence else 1),
+            > (1 if is_sequence else max(domain.arities)),
             f"{self.kind} takes one label column": is_sequence and len(self.label) > 1,
             "a column cannot be both input and label": bool(
                 {name.lower() for name in self.input} & {name.lower() for name in self.label}

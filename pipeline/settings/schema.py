@@ -6,9 +6,11 @@ from pydantic import Field, create_model, model_validator
 
 from pipeline.cells import PAPER_CELLS
 from pipeline.controls import CONTROLS
-from pipeline.fcm.templates import FACTOR_WORDS, FEATURE_SETS
+from pipeline.domain import domain_named
+from pipeline.lexicon.templates import FACTOR_WORDS, FEATURE_SETS
 from pipeline.settings.custom import CustomName, CustomTask
 from pipeline.settings.values import (
+    ALL_ROWS,
     AS_LIST,
     DISTINCT,
     NULLABLE,
@@ -26,10 +28,14 @@ from pipeline.settings.values import (
     Rate,
     Section,
     Share,
+    Size,
     TaskName,
     Workload,
+    as_list,
     one_of,
+    one_or_several,
 )
+from pipeline.specs.networks import NETWORK_SPECS, PAPER_NETWORK, PAPER_READOUT, READOUT_NAMES
 from pipeline.tasks import TASKS, Task, custom_task
 
 
@@ -264,14 +270,20 @@ _optional_fields: dict[str, Any] = {
 }
 FinetuneOverride: Any = create_model("FinetuneOverride", __base__=Section, **_optional_fields)
 
+NetworkName = Annotated[str, one_of("network", NETWORK_SPECS)]
+
 
 class Settings(Section):
     preset: Literal["quick", "cpu", "paper"] = "quick"
     """The defaults of all other settings."""
     data_dir: Location = None
     """The data folder. Unset, `quick` reads the sample and the other presets use `data/raw`."""
-    encoder: Name = "google/bert_uncased_L-2_H-128_A-2"
-    """The text encoder: a hub name or a transformers folder."""
+    encoder: Annotated[str | list[str], one_or_several(Name)] = "google/bert_uncased_L-2_H-128_A-2"
+    """The text encoder: a hub name or a transformers folder. Each of a list gets its own rows."""
+    network: Annotated[str | list[str], one_or_several(NetworkName)] = PAPER_NETWORK
+    """The [graph network](method.md): `gvp` is the paper's. Each of a list gets its own rows."""
+    readout: Annotated[str, one_of("read-out", READOUT_NAMES)] = PAPER_READOUT
+    """How every cell and twin turns its nodes into a prediction: `mean` is the paper's."""
     custom: dict[CustomName, CustomTask] = {}
     """Your own tasks, by name: see below, and [own-data.md](own-data.md)."""
     tasks: Annotated[list[TaskName], AS_LIST, DISTINCT] = Field(
@@ -282,6 +294,8 @@ class Settings(Section):
     """The rows of each score table."""
     seeds: Annotated[list[Natural], AS_LIST, DISTINCT] = [0]
     """Each seed is one fine-tune of every task and cell. Pretraining runs once."""
+    train_sizes: Annotated[list[Size], AS_LIST, UNREPEATED] = []
+    """Numbers of training rows, each with its own rows in the tables. `all` is the whole split."""
     controls: Annotated[list[Annotated[str, one_of("control", CONTROLS)]], AS_LIST, UNREPEATED] = []
     """Twins of each SAE cell for [effects.csv](effects.md): `chain`, `shuffled`, `scalar`, `mlp`, `gcn`."""
     rate_factors: Rates = [1.0]
@@ -314,7 +328,20 @@ class Settings(Section):
     cluster: Cluster = Cluster()
 
     def domain(self, name: str) -> DomainSettings:
-        return self.text if name == "text" else self.molecules
+        return getattr(self, domain_named(name).section)
+
+    @property
+    def encoders(self) -> list[str]:
+        return as_list(self.encoder)
+
+    @property
+    def networks(self) -> list[str]:
+        return as_list(self.network)
+
+    @property
+    def sizes(self) -> list[int | None]:
+        """None is the whole training split."""
+        return [None if size == ALL_ROWS else int(size) for size in self.train_sizes] or [None]
 
     def task(self, name: str) -> Task:
         own = self.custom.get(name)

@@ -3,11 +3,22 @@
 from collections.abc import Collection
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationInfo,
+)
 
 from pipeline.cells import CELLS
 from pipeline.errors import suggest
 from pipeline.tasks import PRETRAINING, TASKS
+
+ALL_ROWS = "all"
 
 
 def _not_boolean(value: Any) -> Any:
@@ -21,7 +32,7 @@ def _null_from_text(value: Any) -> Any:
     return None if isinstance(value, str) and value.lower() in ("null", "none") else value
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -47,6 +58,23 @@ def one_of(kind: str, names: Collection[str]) -> AfterValidator:
     return AfterValidator(check)
 
 
+def one_or_several(item: Any) -> PlainValidator:
+    """For a setting that takes one value or a list. A list of one becomes that value."""
+    items = TypeAdapter(Annotated[list[item], AS_LIST, DISTINCT])
+
+    def check(value: Any) -> Any:
+        values = items.validate_python(value)
+        return values if len(values) > 1 else values[0]
+
+    return PlainValidator(check)
+
+
+def _size(value: Any) -> int | str:
+    if value != ALL_ROWS and not (str(value).isdecimal() and int(value) >= 2):
+        raise ValueError(f"a size is a whole number of at least 2 rows, or {ALL_ROWS}.")
+    return value if value == ALL_ROWS else int(value)
+
+
 def _task(name: str, info: ValidationInfo, *others: str) -> str:
     """`custom` is validated before the settings that name tasks. If it has failed, its errors suffice."""
     names = [*others, *TASKS, *info.data.get("custom", [name])]
@@ -57,7 +85,7 @@ def _task(name: str, info: ValidationInfo, *others: str) -> str:
 
 NUMBER = BeforeValidator(_not_boolean)
 NULLABLE = BeforeValidator(_null_from_text)
-AS_LIST = BeforeValidator(_as_list)
+AS_LIST = BeforeValidator(as_list)
 DISTINCT = AfterValidator(_distinct)
 UNREPEATED = AfterValidator(_unrepeated)
 
@@ -72,6 +100,7 @@ Location = Annotated[Name | None, NULLABLE]
 # YAML reads an account such as 12345 as a number.
 Label = Annotated[Annotated[Name, Field(coerce_numbers_to_str=True)] | None, NULLABLE]
 Limit = Annotated[Count | None, NULLABLE]
+Size = Annotated[int | str, PlainValidator(_size)]
 TaskName = Annotated[str, AfterValidator(_task)]
 Workload = Annotated[str, AfterValidator(lambda name, info: _task(name, info, PRETRAINING))]
 CellName = Annotated[str, one_of("cell", CELLS)]

@@ -97,3 +97,8 @@ PIECES = pa.schema(
 
 # What the source of an edge is to its target.
 TEXT_EDGE_TYPES = ("previous", "next", "self", "head", "dependent")
+
+
+def spelt(value: str | list[str], between: str = "\t") -> str:
+    """A graph's input as one string, also where it is a pair."""
+    return value if isinstance(value, str) else between.join(value)

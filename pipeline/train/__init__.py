@@ -1,1 +1,1 @@
-"""Batches, the training loop and the jobs that use it."""
+"""The training loop and the jobs that use it."""

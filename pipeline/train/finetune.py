@@ -1,23 +1,31 @@
 """The fine-tuning job: one task, one cell, one seed."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pipeline.batch.batches import by_row
+from pipeline.batch.examples import Dataset, Examples
+from pipeline.batch.splits import training_details
 from pipeline.jobs.job import Job
-from pipeline.jobs.manifest import read_manifest
 from pipeline.model.storage import save_model
 from pipeline.model.targets import TargetScale, node_counts
 from pipeline.model.task import HeadShape, TaskModel
 from pipeline.score.metrics import score
 from pipeline.score.results import Predictions, require_finite, task_of, warn_if_constant, write_results
+from pipeline.specs.training import RunSpec
 from pipeline.tasks import Task
-from pipeline.train.examples import Dataset, Examples
-from pipeline.train.features import Features, by_row
+from pipeline.train.features import Features
 from pipeline.train.loop import Trainer
-from pipeline.train.start import frozen_encoder, seed_stream, starting_backbone, trained_parts
+from pipeline.train.start import (
+    embedding_width,
+    frozen_encoder,
+    seed_stream,
+    starting_backbone,
+    trained_parts,
+)
 
 
 class Split:
@@ -38,7 +46,8 @@ class Split:
 
 
 def finetune(job: Job, out: Path) -> dict[str, Any]:
-    task, trainer = _task(job), Trainer(job)
+    spec, trainer = RunSpec.of(job), Trainer(job)
+    task = task_of(job).narrowed(spec.target)
     train = Split(job, "train", task)
     scored = {name: Split(job, name, task) for name in task.scored_splits}
     extensive = [index for index, target in enumerate(task.labels) if target in task.extensive]
@@ -56,13 +65,14 @@ def finetune(job: Job, out: Path) -> dict[str, Any]:
     backbone = starting_backbone(job, trainer, train.examples)
     shape = HeadShape(
         task.kind,
-        width=read_manifest(job.input("encoder"))["width"],
+        width=embedding_width(job, backbone),
         outputs=len(task.labels),
         typical_size=float(train.examples.sizes().mean()),
         summed=tuple(extensive),
         absolute_error=task.absolute_error,
+        readout=spec.readout,
     )
-    seed_stream(job.settings["seed"], "head")
+    seed_stream(spec.seed, "head")
     model = TaskModel(backbone, shape).to(trainer.device).eval()
     parts = trained_parts(backbone, model.head, trainer)
     if len(parts) == 1 and job.options["cache_gb"]:
@@ -70,14 +80,14 @@ def finetune(job: Job, out: Path) -> dict[str, Any]:
             split.dataset = Features(model, trainer, split.examples)
 
     def validate() -> tuple[float, dict[str, float]]:
-        predictions = predict(model, scale, trainer, scored[task.valid_split], job.settings["selection_rows"])
+        predictions = predict(model, scale, trainer, scored[task.valid_split], spec.selection_rows)
         metrics = score(task, predictions.truth, predictions.outputs)
         if scale is not None and task.metrics[0] in ("mae", "rmse"):
             relative = float(np.nanmean(np.array(list(metrics.values()))[: len(task.labels)] / scale.scale))
             return -relative, {f"scaled_{task.metrics[0]}": relative, **metrics}
         return metrics[task.metrics[0]], metrics
 
-    seed_stream(job.settings["seed"], "training")
+    seed_stream(spec.seed, "training")
     details = trainer.fit(model, parts, train.dataset, validate, out)
     results = write_results(
         out, task, {name: predict(model, scale, trainer, split) for name, split in scored.items()}
@@ -85,7 +95,7 @@ def finetune(job: Job, out: Path) -> dict[str, Any]:
     warn_if_constant(task, results)
     description = {"domain": task.domain, "task": task.name, "labels": task.labels, "head": asdict(shape)}
     save_model(out, backbone, model.head, frozen_encoder(job), description, scale)
-    return {**details, **results, "n_train": len(train.examples)}
+    return {**details, **results, **training_details(job, len(train.examples))}
 
 
 def predict(
@@ -100,9 +110,3 @@ def predict(
     return Predictions(
         [ids[row] for row in outputs], [split.truth[row] for row in outputs], list(outputs.values())
     )
-
-
-def _task(job: Job) -> Task:
-    """The job's task, narrowed to one target if it trains on one."""
-    task = task_of(job)
-    return replace(task, labels=(job.settings["target"],)) if "target" in job.settings else task

@@ -14,14 +14,15 @@ from accelerate.utils import gather_object, send_to_device
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
+from pipeline.batch.batches import RankShare, evaluation_order, load_batches, training_order
+from pipeline.batch.examples import Dataset
 from pipeline.errors import PipelineError
 from pipeline.jobs.job import Job
 from pipeline.jobs.process import PROGRESS, log, on_stop_signals, pause_collector
-from pipeline.train.batches import RankShare, evaluation_order, load_batches, training_order
+from pipeline.model.device import choose_device, uses_bf16
+from pipeline.specs.training import TrainingSpec
 from pipeline.train.checkpoint import Checkpoints
 from pipeline.train.curve import Curve
-from pipeline.train.device import choose_device, uses_bf16
-from pipeline.train.examples import Dataset
 from pipeline.train.progress import Progress
 
 # The loss is read back this often. In between, the host never waits for a GPU.
@@ -48,10 +49,11 @@ class Trainer:
     """Holds a job's device, precision and schedule. With several devices, each rank has one."""
 
     def __init__(self, job: Job) -> None:
-        self.schedule: dict[str, Any] = job.settings["schedule"]
-        self._seed, self._workers = job.settings["seed"], job.options["loader_workers"]
+        spec = TrainingSpec.of(job)
+        self.plan, self.schedule = spec.schedule, spec.schedule.stored()
+        self._seed, self._workers = spec.seed, job.options["loader_workers"]
         device = choose_device(job.options["device"])
-        self.precision = "bf16" if uses_bf16(device, job.settings["precision"]) else "fp32"
+        self.precision = "bf16" if uses_bf16(device, spec.precision) else "fp32"
         with pause_collector():
             AcceleratorState._reset_state(True)  # It is global, and would keep an earlier job's precision.
             self._accelerator = Accelerator(
@@ -68,13 +70,13 @@ class Trainer:
         self.resumed: dict[str, Any] = {"steps": [], "seconds": 0.0}
 
     def total_steps(self, dataset: Dataset) -> int:
-        return int(self.schedule["epochs"] * math.ceil(len(dataset.lengths) / self.schedule["batch_size"]))
+        return int(self.plan.epochs * math.ceil(len(dataset.lengths) / self.plan.batch_size))
 
     def apply(
         self, function: Callable[[Batch], Any], dataset: Dataset, at_most: int | None = None
     ) -> Iterator[tuple[list[int], Any]]:
         """The rows of each batch and the function's value for it, without gradients."""
-        order = evaluation_order(dataset.lengths, self.schedule["batch_size"], at_most)
+        order = evaluation_order(dataset.lengths, self.plan.batch_size, at_most)
 
         def values() -> Iterator[Any]:
             for batch in load_batches(dataset, order[self._rank :: self._ranks], self.device, self._workers):
@@ -110,12 +112,12 @@ class Trainer:
 
         with on_stop_signals(self._signals.append if self._rank == 0 else lambda number: None):
             try:
-                while progress.epoch <= self.schedule["epochs"]:
+                while progress.epoch <= self.plan.epochs:
                     self._train_epoch(prepared.train(), optimizer, peaks, dataset, progress)
                     prepared.eval()
                     score, metrics = validate()
                     progress.curve.record(progress.epoch, progress.step, "valid", metrics)
-                    progress.end_epoch(score, is_last=progress.epoch == self.schedule["epochs"])
+                    progress.end_epoch(score, is_last=progress.epoch == self.plan.epochs)
                 self._pause(progress, _WORTH_SAVING)
             except _Stop as stop:
                 self._checkpoints.save(self._fits, *progress.snapshot())
@@ -143,14 +145,12 @@ class Trainer:
     def _train_epoch(
         self, model: nn.Module, optimizer: Any, peaks: list[float], dataset: Dataset, progress: Progress
     ) -> None:
-        total, by_length = self.total_steps(dataset), self.schedule["batching"] == "length"
-        order = training_order(
-            dataset.lengths, self.schedule["batch_size"], by_length, self._seed, progress.epoch
-        )
+        total, by_length = self.total_steps(dataset), self.plan.batching == "length"
+        order = training_order(dataset.lengths, self.plan.batch_size, by_length, self._seed, progress.epoch)
         own = dataset if self._ranks == 1 else RankShare(dataset, self._rank, self._ranks)
         for batch in load_batches(own, order[progress.done :], self.device, self._workers):
             for group, peak in zip(optimizer.param_groups, peaks, strict=True):
-                group["lr"] = peak * rate_factor(progress.step, total, self.schedule["warmup"])
+                group["lr"] = peak * rate_factor(progress.step, total, self.plan.warmup)
             if self._rank:  # Their dropout must differ from rank 0's, whose state alone is saved.
                 torch.manual_seed(
                     int(np.random.default_rng([self._seed, self._rank, progress.step]).integers(2**63))
@@ -174,7 +174,7 @@ class Trainer:
         if self._ranks > 1:  # DDP takes the plain mean over ranks, however many rows each has.
             loss = loss * (batch.share * self._ranks)
         self._accelerator.backward(loss)
-        norm = self._accelerator.clip_grad_norm_(parameters, self.schedule["clip_norm"])
+        norm = self._accelerator.clip_grad_norm_(parameters, self.plan.clip_norm)
         optimizer.step()
         optimizer.zero_grad()
         return (
@@ -186,7 +186,7 @@ class Trainer:
         for part, rate in parts:
             trained = [parameter for parameter in part.parameters() if parameter.requires_grad]
             matrices, others = [p for p in trained if p.ndim > 1], [p for p in trained if p.ndim <= 1]
-            groups.append({"params": matrices, "lr": rate, "weight_decay": self.schedule["weight_decay"]})
+            groups.append({"params": matrices, "lr": rate, "weight_decay": self.plan.weight_decay})
             groups.append({"params": others, "lr": rate, "weight_decay": 0.0})
         with pause_collector():
             return torch.optim.AdamW([group for group in groups if group["params"]], fused=True)

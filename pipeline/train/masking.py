@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Batch
 
-from pipeline.train.examples import Examples
+from pipeline.batch.examples import Examples
 
 _ARC_TYPES = ("head", "dependent")
 

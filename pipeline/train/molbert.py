@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch_geometric.data import Batch
 
+from pipeline.batch.examples import as_batch
 from pipeline.encode.inputs import encoder_inputs, kept_nodes
 from pipeline.encode.morgan import SPECIAL_TOKENS
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_manifest
 from pipeline.model.encoder import Encoder, transformers_library
 from pipeline.shard.store import Shards
-from pipeline.train.examples import as_batch
+from pipeline.specs.training import MolbertSpec
 from pipeline.train.loop import Trainer
 from pipeline.train.start import seed_stream
 
@@ -64,22 +65,20 @@ class MaskedTokenModel(nn.Module):
 
 
 def pretrain_molbert(job: Job, out: Path) -> dict[str, Any]:
-    settings, trainer = job.settings, Trainer(job)
+    spec, trainer = MolbertSpec.of(job), Trainer(job)
     vocabulary = read_manifest(job.input("vocabulary"))
     train, valid = (
-        MaskedTokens(
-            Shards([job.input("pieces") / f"{split}.arrow"]), settings["mask_share"], vocabulary["size"]
-        )
+        MaskedTokens(Shards([job.input("pieces") / f"{split}.arrow"]), spec.mask_share, vocabulary["size"])
         for split in ("train", "valid")
     )
-    seed_stream(settings["seed"], "network")
+    seed_stream(spec.seed, "network")
     with transformers_library() as transformers:
         config = transformers.BertConfig(
             vocab_size=vocabulary["size"],
-            hidden_size=settings["width"],
-            num_hidden_layers=settings["layers"],
-            num_attention_heads=settings["heads"],
-            intermediate_size=4 * settings["width"],
+            hidden_size=spec.width,
+            num_hidden_layers=spec.layers,
+            num_attention_heads=spec.heads,
+            intermediate_size=4 * spec.width,
             max_position_embeddings=vocabulary["max_pieces"],
             pad_token_id=vocabulary["pad_id"],
         )
@@ -95,8 +94,8 @@ def pretrain_molbert(job: Job, out: Path) -> dict[str, Any]:
         loss, right, count = np.sum([each for _, each in trainer.apply(totals, valid)], axis=0).tolist()
         return -loss / count, {"loss": loss / count, "masked_accuracy": right / count}
 
-    seed_stream(settings["seed"], "training")
-    details = trainer.fit(model, [(model, trainer.schedule["encoder_lr"])], train, validate, out)
+    seed_stream(spec.seed, "training")
+    details = trainer.fit(model, [(model, spec.schedule.rates["encoder"])], train, validate, out)
     copytree(job.input("vocabulary") / "encoder", out / "encoder")
     bert.save_pretrained(out / "encoder")
-    return {**details, "width": settings["width"], "n_train": len(train.lengths)}
+    return {**details, "width": spec.width, "n_train": len(train.lengths)}

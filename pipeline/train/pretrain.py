@@ -7,37 +7,38 @@ from typing import Any
 import torch
 from torch_geometric.data import Batch
 
+from pipeline.batch.examples import Dataset, Examples
 from pipeline.jobs.job import Job
 from pipeline.model.pretraining import PretrainingModel, StructureHeads
 from pipeline.model.storage import save_model
-from pipeline.train.examples import Dataset, Examples
+from pipeline.specs.training import PretrainSpec
 from pipeline.train.loop import Trainer
 from pipeline.train.masking import MaskedArcs
 from pipeline.train.start import frozen_encoder, seed_stream, starting_backbone, trained_parts
 
 
 def pretrain(job: Job, out: Path) -> dict[str, Any]:
-    settings, trainer = job.settings, Trainer(job)
+    spec, trainer = PretrainSpec.of(job), Trainer(job)
     train, valid = (Examples.of_job(job, split, arcs=True) for split in ("train", "valid"))
     backbone = starting_backbone(job, trainer, train)
     assert backbone.network is not None
     shape, metadata = backbone.network.shape, train.graphs.metadata
     labels = {key: metadata[key] for key in ("node_labels", "arc_labels")}
-    widths = {key: settings[key] for key in ("node_width", "arc_width")}
-    seed_stream(settings["seed"], "head")
+    widths = {"node_width": spec.node_width, "arc_width": spec.arc_width}
+    seed_stream(spec.seed, "head")
     head = StructureHeads(
         (shape.width, shape.vector_channels), **widths, **{key: len(names) for key, names in labels.items()}
     )
-    model = PretrainingModel(backbone, head, settings["l2"])
+    model = PretrainingModel(backbone, head, spec.l2)
 
     def masked(examples: Examples) -> Dataset:
-        return MaskedArcs(examples, settings["mask_arcs"]) if settings["mask_arcs"] else examples
+        return MaskedArcs(examples, spec.mask_arcs) if spec.mask_arcs else examples
 
     def validate() -> tuple[float, dict[str, float]]:
         metrics = structure_metrics(model, trainer, masked(valid))
         return -metrics["loss"], metrics
 
-    seed_stream(settings["seed"], "training")
+    seed_stream(spec.seed, "training")
     details = trainer.fit(model, trained_parts(backbone, head, trainer), masked(train), validate, out)
     save_model(
         out, backbone, head, frozen_encoder(job), {"domain": metadata["domain"], "head": widths | labels}

@@ -27,7 +27,7 @@ def _join(job: Job, rank: int, store_file: str) -> None:
     with pause_collector():
         import torch
 
-        from pipeline.train.device import choose_device
+        from pipeline.model.device import choose_device
 
     count, on_gpu = job.options["devices"], choose_device(job.options["device"]).type == "cuda"
     if on_gpu and torch.cuda.device_count() < count:

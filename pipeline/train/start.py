@@ -7,14 +7,15 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
+from pipeline.batch.examples import Examples
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_manifest
 from pipeline.jobs.process import log
 from pipeline.model.backbone import Backbone
 from pipeline.model.encoder import Encoder
-from pipeline.model.network import Network, NetworkShape
+from pipeline.model.networks import new_network
 from pipeline.model.storage import load_network
-from pipeline.train.examples import Examples
+from pipeline.specs.training import BackboneSpec, TrainingSpec
 from pipeline.train.loop import Trainer
 
 _ROWS_FOR_RADIAL_RANGE = 256
@@ -28,27 +29,33 @@ def seed_stream(seed: int, stream: str) -> None:
 
 def starting_backbone(job: Job, trainer: Trainer, examples: Examples) -> Backbone:
     """The parts that have a learning rate in the job's schedule are trainable, and the others frozen."""
+    spec = BackboneSpec.of(job)
     _warn_of_sample_pretraining(job)
     encoder = None if examples.cache else Encoder.load(job.input("encoder") / "encoder")
     backbone = Backbone(encoder, None).to(trainer.device).eval()
     if pretrained := job.optional_input("network"):
         backbone.network = load_network(pretrained)
-    elif "network" in job.settings:
-        metadata = examples.graphs.metadata
-        width = read_manifest(job.input("encoder"))["width"]
-        shape = NetworkShape(
-            width, len(metadata["edge_types"]), **job.settings["network"], control=job.settings.get("control")
-        )
-        radial_range = metadata.get("radius") or fit_radial_range(backbone, trainer, examples)
-        seed_stream(job.settings["seed"], "network")
-        backbone.network = Network(shape, radial_range)
+    elif spec.network:
+        metadata, width = examples.graphs.metadata, read_manifest(job.input("encoder"))["width"]
+        seed_stream(spec.seed, "network")
+        network = new_network(spec.network, width, metadata, spec.control)
+        if hasattr(network, "radial_range"):
+            network.radial_range.fill_(
+                metadata.get("radius") or fit_radial_range(backbone, trainer, examples)
+            )
+        backbone.network = network
     for name, part in backbone.named_children():
-        if f"{name}_lr" not in trainer.schedule:
+        if not spec.schedule.trains(name):
             part.requires_grad_(False)
     threshold = job.options["compile_after"]
     if backbone.network and threshold is not None and trainer.total_steps(examples) >= threshold:
         backbone.network.compile_messages()
     return backbone.to(trainer.device).eval()
+
+
+def embedding_width(job: Job, backbone: Backbone) -> int:
+    """A cached encoder is not loaded, so its manifest is asked."""
+    return backbone.network.shape.width if backbone.network else read_manifest(job.input("encoder"))["width"]
 
 
 def _warn_of_sample_pretraining(job: Job) -> None:
@@ -63,16 +70,12 @@ def _warn_of_sample_pretraining(job: Job) -> None:
 
 def frozen_encoder(job: Job) -> Path | None:
     """The artifact whose encoder the job leaves as it is, and so need not save."""
-    return None if "encoder_lr" in job.settings["schedule"] else job.input("encoder")
+    return None if TrainingSpec.of(job).schedule.trains("encoder") else job.input("encoder")
 
 
 def trained_parts(backbone: Backbone, head: nn.Module, trainer: Trainer) -> list[tuple[nn.Module, float]]:
     parts = {**dict(backbone.named_children()), "head": head}
-    return [
-        (part, trainer.schedule[f"{name}_lr"])
-        for name, part in parts.items()
-        if f"{name}_lr" in trainer.schedule
-    ]
+    return [(part, trainer.plan.rates[name]) for name, part in parts.items() if trainer.plan.trains(name)]
 
 
 def fit_radial_range(backbone: Backbone, trainer: Trainer, examples: Examples) -> float:

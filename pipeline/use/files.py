@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipeline.domain import domain_named
 from pipeline.errors import PipelineError
 from pipeline.jobs.manifest import FORMAT_VERSION
 from pipeline.read.encoding import suffix_of
@@ -19,7 +20,6 @@ from pipeline.spreadsheet import inert
 from pipeline.tasks import GLUE_FILES
 from pipeline.use.model import Model, shown_inputs
 
-_USUAL_COLUMNS = {"text": (["text"], ["sentence"]), "molecule": (["smiles"],)}
 _TEXT, _TEXTS = pa.string(), pa.list_(pa.string())
 EMBEDDINGS = pa.schema(
     [
@@ -38,8 +38,8 @@ def read_inputs(
     model: Model, path: Path, columns: Sequence[str], dialect: Dialect, predicting: bool
 ) -> Iterator[Row]:
     """Without `columns`, those that the model was trained on are read, or else the usual ones."""
-    task = model.task
-    arities = [model.arity] if predicting else [1, 2] if model.domain == "text" else [1]
+    task, domain = model.task, domain_named(model.domain)
+    arities = [model.arity] if predicting else list(domain.arities)
     if columns and len(columns) not in arities:
         raise PipelineError(f"--input is given {len(columns)} time(s), and this model takes {arities[-1]}.")
     wanted = [task.columns] if task and task.columns else []
@@ -49,7 +49,7 @@ def read_inputs(
         if not columns and path.is_file() and suffix_of(path) == ".tsv":
             dialect = _glue_dialect(path, dialect, files.label)
     usual = [
-        *_USUAL_COLUMNS[model.domain],
+        *([name] for name in domain.usual_columns),
         *([["tokens"]] if predicting and task and task.kind == "tagging" else []),
     ]
     inputs = [columns] if columns else [names for names in (*wanted, *usual) if len(names) in arities]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from pipeline.domain import domain_named
 from pipeline.errors import PipelineError
 from pipeline.fcm.outputs import explanation
 from pipeline.fetch.parser import find_pipeline
@@ -48,7 +49,7 @@ class Model:
 
     def embed(self, inputs: Iterable[Any]) -> list[Embedding]:
         """An input is a text, a pair of texts or a SMILES."""
-        rows = self._rows(inputs, Layout(self.domain, None), (1, 2) if self.domain == "text" else (1,))
+        rows = self._rows(inputs, Layout(self.domain, None), domain_named(self.domain).arities)
         return [embedding for chunk in self.embed_rows(rows) for _, embedding in chunk]
 
     def predict(self, inputs: Iterable[Any]) -> "pd.DataFrame":

@@ -8,26 +8,25 @@ import numpy as np
 import torch
 from torch_geometric.data import Batch
 
+from pipeline.batch.batches import by_row, evaluation_order, load_batches
+from pipeline.batch.examples import Examples
+from pipeline.batch.rewiring import rewired
 from pipeline.encode.inputs import kept_nodes
 from pipeline.errors import PipelineError
-from pipeline.fcm.contextual import ContextualFcm, RelationExamples
 from pipeline.fcm.factors import Featuriser
 from pipeline.fcm.model import Fcm, FcmShape
+from pipeline.fcm.on_backbone import ContextualFcm, RelationExamples
 from pipeline.fcm.outputs import Explained, explained_rows
-from pipeline.fcm.static import StaticModel
-from pipeline.fcm.vectors import WordVectors
+from pipeline.fcm.saved import StaticModel
 from pipeline.jobs.manifest import read_json
+from pipeline.lexicon.vectors import WordVectors
 from pipeline.locations import DESCRIPTION
 from pipeline.model.backbone import Backbone
+from pipeline.model.device import choose_device
 from pipeline.model.storage import load_backbone, load_run
 from pipeline.model.targets import node_counts
 from pipeline.model.weights import load_weights
 from pipeline.read.lines import Row
-from pipeline.train.batches import evaluation_order, load_batches
-from pipeline.train.device import choose_device
-from pipeline.train.examples import Examples
-from pipeline.train.features import by_row
-from pipeline.train.rewiring import rewired
 from pipeline.use.prepare import Preparer
 from pipeline.use.recipe import Recipe
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
+from pipeline.domain import Parser, domain_named
 from pipeline.encode.pieces import PieceCutter
 from pipeline.errors import PipelineError
 from pipeline.parse.job import make_parser
@@ -19,19 +19,20 @@ class Preparer:
     def __init__(self, recipe: Recipe, pipeline: Path | None) -> None:
         """`pipeline` is the spaCy pipeline's folder, if there is one."""
         self._recipe, self._pipeline = recipe, pipeline
-        self._parsers: dict[tuple[bool, bool], Any] = {}
+        self._domain = domain_named(recipe.parsing["domain"])
+        self._parsers: dict[tuple[bool, bool], Parser] = {}
         self._cutters: dict[tuple[bool, bool], PieceCutter] = {}
 
-    def _parser(self, row: Row) -> Any:
-        has_tree, has_mentions = key = "heads" in row, "mentions" in row
+    def _parser(self, row: Row) -> Parser:
+        needs_pipeline, has_mentions = key = self._domain.needs_pipeline(row), "mentions" in row
         if key not in self._parsers:
-            if "text" in row and not has_tree and not self._pipeline:
+            if needs_pipeline and not self._pipeline:
                 raise PipelineError(
                     "this model learnt from CoNLL-U trees, and has no parser. Give CoNLL-U, or name as "
                     "the parser a spaCy pipeline that makes trees of the same style."
                 )
             settings = self._recipe.parsing | {"mentions": has_mentions}
-            self._parsers[key] = make_parser(settings, None if has_tree else self._pipeline)
+            self._parsers[key] = make_parser(settings, self._pipeline if needs_pipeline else None)
         return self._parsers[key]
 
     def parse(self, rows: Sequence[Row]) -> list[Row]:
@@ -56,10 +57,13 @@ class Preparer:
             pieces.append(self._cutters[key].cut(graph))
             if self._cutters[key].truncated > before:
                 graph["notes"] = [f"cut to {cutting['max_pieces']} pieces"]
-            if "text" not in graph and (
+            if self._domain.notes_unknown_nodes and (
                 unknown := list(pieces[-1]["piece_ids"]).count(cutting["unknown_id"])
             ):
-                graph["notes"] = [*graph.get("notes", ()), f"{unknown} atom(s) unknown to the encoder"]
+                graph["notes"] = [
+                    *graph.get("notes", ()),
+                    f"{unknown} {self._domain.node}(s) unknown to the encoder",
+                ]
         parser = self._parser(graphs[0])
         schema: pa.Schema = parser.schema
         return (

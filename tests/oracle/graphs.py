@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.batch.examples import as_batch, graph_fields
 from pipeline.parse.molecule import MoleculeParser
 from pipeline.parse.text import PARTS_OF_SPEECH, text_edges
 from pipeline.shard.records import TEXT_EDGE_TYPES, TEXT_GRAPH
 from pipeline.shard.store import Shards, ShardWriter
-from pipeline.train.examples import as_batch, graph_fields
 
 
 def random_heads(words, random):

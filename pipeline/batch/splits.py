@@ -1,0 +1,34 @@
+"""The rows of a split that a job is to use."""
+
+import numpy as np
+
+from pipeline.domain import domain_named
+from pipeline.jobs.job import Job
+from pipeline.jobs.process import log
+from pipeline.read.draw import lowest, ticket
+from pipeline.shard.records import spelt
+from pipeline.shard.store import Shards
+from pipeline.specs.training import TaskSpec
+
+
+def split_graphs(job: Job, split: str) -> tuple[Shards, np.ndarray | None]:
+    """All the split's graphs, and the rows among them that the job uses. None is all.
+
+    A size takes the lowest tickets, so it is part of every larger one, and the same for all cells and seeds.
+    """
+    graphs = Shards([folder / f"{split}.arrow" for folder in job.inputs("shards")])
+    size = TaskSpec.of(job).size if job.has_task and split == "train" else None
+    if size is None or size >= len(graphs):
+        return graphs, None
+    inputs = graphs.values(domain_named(graphs.metadata["domain"]).input_column)
+    tickets = np.array([ticket(spelt(each)) for each in inputs], dtype=np.uint64)
+    return graphs, np.flatnonzero(lowest(tickets, size))
+
+
+def training_details(job: Job, rows: int) -> dict[str, int | str]:
+    """For the manifest of a job that learnt from this many rows."""
+    graphs, chosen = split_graphs(job, "train")
+    size = TaskSpec.of(job).size
+    if size and size > len(graphs):
+        log.warning("train_sizes has %d, but there are only %d training rows", size, len(graphs))
+    return {"n_train": rows} if chosen is None else {"n_train": rows, "data": "subset"}

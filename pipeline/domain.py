@@ -1,0 +1,129 @@
+"""What differs between kinds of input, as one object for each. The stages ask it, and never its name.
+
+A domain's module stays light: each method imports what it needs, so the plan loads neither spaCy nor RDKit.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from pipeline.errors import PipelineError, suggest
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from tokenizers import Tokenizer
+
+    from pipeline.batch.rewiring import Rewiring
+    from pipeline.encode.alignment import Sentence
+    from pipeline.plan.domain import DomainPlan
+    from pipeline.read.lines import Row, Rows
+    from pipeline.read.reader import Reader
+    from pipeline.specs.preparing import ParsingSpec
+    from pipeline.tasks import Task
+
+# Each is a package in `pipeline/domains/` that defines DOMAIN.
+DOMAIN_NAMES = ("text", "molecule")
+
+
+class Parser(Protocol):
+    @property
+    def schema(self) -> "pa.Schema": ...
+
+    @property
+    def metadata(self) -> dict[str, Any]: ...
+
+    def parse(self, rows: Iterable["Row"]) -> "Rows":
+        """A graph or a rejection for each row, in order."""
+
+
+class Domain(ABC):
+    name: str
+    # Its section of the settings.
+    section: str
+    # What a node is called.
+    node: str
+    # The kinds of task, the ways to split a file, and how many columns an input may have.
+    kinds: tuple[str, ...]
+    splits: tuple[str, ...] = ("random",)
+    arities: tuple[int, ...] = (1,)
+    # The suffixes of files that only this domain reads, and those of them that need no input column.
+    suffixes: tuple[str, ...]
+    suffixes_without_columns: tuple[str, ...]
+    # The columns that prediction looks for.
+    usual_columns: tuple[str, ...]
+    # The metric that chooses a custom classifier's epoch.
+    class_metric: str
+    # Whether a target can be a sum over nodes, and so a count of their labels is a baseline.
+    has_extensive_targets: bool = False
+    # Whether a prediction's note counts the nodes that the encoder does not know.
+    notes_unknown_nodes: bool = False
+    # What a twin has instead, for each control that the domain has, as the report words it.
+    twins: Mapping[str, str]
+    # The columns of a graph that `sentences` reads, and the one that spells its input.
+    piece_columns: tuple[str, ...]
+    input_column: str
+    # For estimates: the seconds to parse a row, and a GVP layer's work for a node, in units of width².
+    parsing_seconds: float
+    layer_work: int
+    # The size of an example that is good to look at.
+    handy_nodes: int
+
+    @abstractmethod
+    def plan(self) -> type["DomainPlan"]:
+        """What chooses the domain's artifacts."""
+
+    @abstractmethod
+    def reader(self) -> "Reader":
+        """Files to rows."""
+
+    @abstractmethod
+    def identity(self, split: str) -> Callable[["Row"], tuple[str, str]]:
+        """From a row to what makes it the same as another, and to its group under that way to split."""
+
+    @abstractmethod
+    def parser(self, spec: "ParsingSpec", pipeline: Path | None) -> Parser:
+        """Rows to graphs. `pipeline` is the folder of the parser's model, if the plan provides one."""
+
+    def needs_pipeline(self, row: "Row") -> bool:
+        """Whether the row cannot be parsed without that folder."""
+        return False
+
+    @abstractmethod
+    def sentences(self, graph: "Row", tokenizer: "Tokenizer", unknown: int) -> list["Sentence"]:
+        """A graph's nodes as the encoder's pieces: one sequence, or a pair."""
+
+    @abstractmethod
+    def rewirings(self) -> Mapping[str, "Rewiring"]:
+        """A function for each of its controls that changes the graph."""
+
+    @abstractmethod
+    def draw(self, graph: "Row", metadata: dict[str, Any]) -> str:
+        """A graph as SVG."""
+
+    @abstractmethod
+    def describe(
+        self, graph: "Row", metadata: dict[str, Any], task: "Task | None"
+    ) -> dict[str, Sequence[Any]]:
+        """The columns that `sae inspect` shows for a graph's nodes."""
+
+
+@cache
+def domain_named(name: str) -> Domain:
+    if name not in DOMAIN_NAMES:
+        raise PipelineError(f"there is no domain {name!r}. {suggest(name, DOMAIN_NAMES)}")
+    return import_module(f"pipeline.domains.{name}").DOMAIN
+
+
+def all_domains() -> list[Domain]:
+    return [domain_named(name) for name in DOMAIN_NAMES]
+
+
+def domain_of(graph: "Row") -> Domain:
+    """A graph record does not name its domain, but has its columns."""
+    for domain in all_domains():
+        if all(column in graph for column in domain.piece_columns):
+            return domain
+    raise PipelineError(f"no domain has graphs with the columns {', '.join(graph)}.")

@@ -1,0 +1,82 @@
+"""Molecules: atoms are the nodes, and their positions in space are the structure."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pipeline.controls import CONTROLS
+from pipeline.domain import Domain, Parser
+from pipeline.specs.preparing import ParsingSpec
+from pipeline.tasks import Task
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+    from pipeline.batch.rewiring import Rewiring
+    from pipeline.encode.alignment import Sentence
+    from pipeline.plan.domain import DomainPlan
+    from pipeline.read.lines import Row
+    from pipeline.read.reader import Reader
+
+
+class Molecule(Domain):
+    name, section = "molecule", "molecules"
+    node = "atom"
+    kinds = ("classification", "regression")
+    splits = ("random", "scaffold")
+    suffixes_without_columns = (".sdf", ".mol", ".xyz")
+    suffixes = (*suffixes_without_columns, ".smi", ".smiles")
+    usual_columns = ("smiles",)
+    class_metric = "roc_auc"
+    has_extensive_targets = notes_unknown_nodes = True
+    twins: Mapping[str, str] = {name: each.molecule for name, each in CONTROLS.items() if each.molecule}
+    piece_columns = ("morgan_0", "morgan_1")
+    input_column = "smiles"
+    # A conformer takes far longer than a parse, and an atom has about 15 edges.
+    parsing_seconds, layer_work = 0.4, 26
+    handy_nodes = 16
+
+    def plan(self) -> type["DomainPlan"]:
+        from pipeline.plan.molecules import MoleculePlan
+
+        return MoleculePlan
+
+    def reader(self) -> "Reader":
+        from pipeline.domains.molecule.reader import MoleculeReader
+
+        return MoleculeReader()
+
+    def identity(self, split: str) -> Callable[["Row"], tuple[str, str]]:
+        from pipeline.parse.identity import Identifier
+
+        return Identifier(by_scaffold=split == "scaffold")
+
+    def parser(self, spec: ParsingSpec, pipeline: Path | None) -> Parser:
+        from pipeline.parse.molecule import MoleculeParser
+
+        return MoleculeParser(**spec.parser or {})
+
+    def sentences(self, graph: "Row", tokenizer: "Tokenizer", unknown: int) -> list["Sentence"]:
+        from pipeline.encode.alignment import Sentence
+        from pipeline.encode.morgan import atom_ids
+
+        ids = atom_ids(graph, tokenizer.token_to_id, unknown)
+        return [Sentence(ids, [(index, index + 1) for index in range(len(ids))])]
+
+    def rewirings(self) -> Mapping[str, "Rewiring"]:
+        from pipeline.domains.molecule.rewiring import REWIRINGS
+
+        return REWIRINGS
+
+    def draw(self, graph: "Row", metadata: dict[str, Any]) -> str:
+        from pipeline.domains.molecule.showing import draw
+
+        return draw(graph, metadata)
+
+    def describe(self, graph: "Row", metadata: dict[str, Any], task: Task | None) -> dict[str, Sequence[Any]]:
+        from pipeline.domains.molecule.showing import describe
+
+        return describe(graph, metadata)
+
+
+DOMAIN = Molecule()

@@ -1,0 +1,54 @@
+"""Molecule files: tables and lists of SMILES, SDF and XYZ."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from pipeline.jobs.job import Job
+from pipeline.read.encoding import suffix_of
+from pipeline.read.lines import Row, Rows
+from pipeline.read.molecules import STRUCTURE_FORMATS, read_molecules, smiles_row
+from pipeline.read.reader import Layout, Reader, Records
+from pipeline.read.records import as_text, line_records, must_be_table, named_records, table_records
+from pipeline.read.smp import read_qm9_corpus, read_smp
+from pipeline.read.splits import SplitWriter
+from pipeline.read.tabular import ColumnsNotFound
+from pipeline.shard.records import MOLECULE_ROW
+from pipeline.specs.preparing import RowsSpec, TaskRows
+
+
+class MoleculeReader(Reader):
+    def schema(self, spec: RowsSpec) -> pa.Schema:
+        return MOLECULE_ROW
+
+    def content(self, row: Row) -> str:
+        if "molblock" in row:
+            return row["molblock"].split("\n", 3)[-1]  # without its title, program and comment
+        return row.get("smiles") or repr((row["elements"], row["positions"]))
+
+    def input_row(self, layout: Layout, values: Sequence[Any]) -> Row:
+        return smiles_row(as_text(values[0]))
+
+    def records(self, path: Path, layout: Layout) -> Records:
+        if read := STRUCTURE_FORMATS.get(suffix_of(path)):
+            return named_records(path, layout, partial(read, path), "property")
+        if layout.inputs:
+            try:
+                return table_records(path, layout)
+            except ColumnsNotFound:
+                if must_be_table(path, layout):
+                    raise
+        # A SMILES may be followed by a name.
+        return line_records(path, layout, lambda line: next(iter(line.split()), ""))
+
+    def read_built_in(self, job: Job, splits: SplitWriter, out: Path) -> dict[str, Any]:
+        if isinstance(RowsSpec.of(job), TaskRows):
+            return read_smp(job, splits, out)
+        read_qm9_corpus(job, splits, out)
+        return {}
+
+    def corpus_rows(self, path: Path) -> Rows:
+        return read_molecules(path)

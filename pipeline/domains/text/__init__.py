@@ -1,0 +1,94 @@
+"""Text: words are the nodes, and their dependency parse is the structure."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pipeline.controls import CONTROLS
+from pipeline.domain import Domain, Parser
+from pipeline.specs.preparing import ParsingSpec
+from pipeline.tasks import Task
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+    from pipeline.batch.rewiring import Rewiring
+    from pipeline.encode.alignment import Sentence
+    from pipeline.plan.domain import DomainPlan
+    from pipeline.read.lines import Row
+    from pipeline.read.reader import Reader
+
+
+class Text(Domain):
+    name = section = "text"
+    node = "word"
+    kinds = ("classification", "regression", "tagging", "relation")
+    arities = (1, 2)
+    suffixes = suffixes_without_columns = (".conllu",)
+    usual_columns = ("text", "sentence")
+    class_metric = "accuracy"
+    twins: Mapping[str, str] = {name: each.text for name, each in CONTROLS.items() if each.text}
+    piece_columns = ("text", "component", "char_start", "char_stop")
+    input_column = "text"
+    # A word has about 4 edges.
+    parsing_seconds, layer_work = 0.03, 15
+    handy_nodes = 8
+
+    def plan(self) -> type["DomainPlan"]:
+        from pipeline.plan.text import TextPlan
+
+        return TextPlan
+
+    def reader(self) -> "Reader":
+        from pipeline.domains.text.reader import TextReader
+
+        return TextReader()
+
+    def identity(self, split: str) -> Callable[["Row"], tuple[str, str]]:
+        def identify(row: "Row") -> tuple[str, str]:
+            text = "\t".join(row["text"])
+            return text + str(row.get("mentions", "")), text
+
+        return identify
+
+    def parser(self, spec: ParsingSpec, pipeline: Path | None) -> Parser:
+        if pipeline is None:
+            from pipeline.parse.given import GivenTrees
+
+            return GivenTrees()
+        from pipeline.parse.relation import RelationParser
+        from pipeline.parse.text import TextParser
+
+        return (RelationParser if spec.mentions else TextParser)(pipeline)
+
+    def needs_pipeline(self, row: "Row") -> bool:
+        return "heads" not in row
+
+    def sentences(self, graph: "Row", tokenizer: "Tokenizer", unknown: int) -> list["Sentence"]:
+        from pipeline.encode.alignment import align
+
+        spans = list(zip(graph["component"], graph["char_start"], graph["char_stop"], strict=True))
+        sentences = []
+        for index, text in enumerate(graph["text"]):
+            encoding = tokenizer.encode(text, add_special_tokens=False)
+            words = [(start, stop) for component, start, stop in spans if component == index]
+            sentences.append(align(encoding.ids, encoding.offsets, words, unknown))
+        return sentences
+
+    def rewirings(self) -> Mapping[str, "Rewiring"]:
+        from pipeline.domains.text.rewiring import REWIRINGS
+
+        return REWIRINGS
+
+    def draw(self, graph: "Row", metadata: dict[str, Any]) -> str:
+        from pipeline.domains.text.showing import draw
+
+        return draw(graph, metadata)
+
+    def describe(self, graph: "Row", metadata: dict[str, Any], task: Task | None) -> dict[str, Sequence[Any]]:
+        from pipeline.domains.text.showing import describe
+
+        return describe(graph, metadata, task)
+
+
+DOMAIN = Text()

@@ -1,0 +1,1 @@
+"""What FCM knows of words: its feature templates, static vectors and supersenses."""

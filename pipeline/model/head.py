@@ -1,0 +1,46 @@
+"""What a read-out is: the head that turns a backbone's nodes into a task's outputs."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor, nn
+from torch_geometric.data import Batch
+
+from pipeline.model.network import NetworkOutput
+from pipeline.specs.networks import PAPER_READOUT
+
+
+@dataclass(frozen=True)
+class HeadShape:
+    kind: str
+    width: int
+    outputs: int
+    # The mean number of nodes in a training row.
+    typical_size: float
+    # Regression only: outputs that are summed over nodes, and whether the loss is the absolute error.
+    summed: tuple[int, ...] = ()
+    absolute_error: bool = False
+    readout: str = PAPER_READOUT
+
+
+class Readout(nn.Module):
+    """Its work has two parts, so that a head which trains alone can cache the first."""
+
+    needs_vectors: ClassVar[bool] = False
+
+    def __init__(self, shape: HeadShape) -> None:
+        nn.Module.__init__(self)
+        self.shape = shape
+
+    def summarise(self, nodes: NetworkOutput, batch: Batch) -> Tensor:
+        """All that `forward` needs of the backbone, as a row for each graph or node. It has no parameters."""
+        raise NotImplementedError
+
+    def forward(self, features: Tensor, batch: Batch) -> Tensor:
+        """[N, outputs] in tagging, else [G, outputs]. Of the batch it may read `sizes`, `batch` and `ptr`."""
+        raise NotImplementedError
+
+
+def graph_sums(values: Tensor, batch: Batch) -> Tensor:
+    """[N, ...] to [G, ...]."""
+    return values.new_zeros(len(batch.sizes), *values.shape[1:]).index_add_(0, batch.batch, values)

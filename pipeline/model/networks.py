@@ -1,0 +1,58 @@
+"""The graph networks, by the names in `specs.networks`.
+
+A network is a module with a `shape`. Called with the encoder's vectors and a batch, it gives a NetworkOutput.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+from pipeline.errors import PipelineError
+from pipeline.model.network import Network, NetworkShape
+from pipeline.specs.networks import PAPER_NETWORK, NetworkSpec
+
+
+class Shape(Protocol):
+    """A dataclass with all that it takes to build the network again."""
+
+    @property
+    def width(self) -> int:
+        """Of the embedding."""
+
+    @property
+    def vector_channels(self) -> int: ...
+
+    @property
+    def control(self) -> str | None: ...
+
+    @classmethod
+    def fitting(cls, spec: Any, encoder_width: int, metadata: dict[str, Any], control: str | None) -> "Shape":
+        """For an encoder, and graphs with this metadata."""
+
+
+class NetworkKind(NamedTuple):
+    shape: Any
+    build: Callable[..., Any]
+
+
+NETWORKS = {PAPER_NETWORK: NetworkKind(NetworkShape, Network)}
+
+
+def new_network(spec: NetworkSpec, encoder_width: int, metadata: dict[str, Any], control: str | None) -> Any:
+    kind = NETWORKS[spec.name]
+    return kind.build(kind.shape.fitting(spec, encoder_width, metadata, control))
+
+
+def name_of(shape: Shape) -> str:
+    return next(name for name, kind in NETWORKS.items() if isinstance(shape, kind.shape))
+
+
+def stored_shape(shape: Shape) -> dict[str, Any]:
+    return vars(shape) | ({} if name_of(shape) == PAPER_NETWORK else {"name": name_of(shape)})
+
+
+def stored_network(stored: dict[str, Any]) -> Any:
+    """With fresh weights."""
+    fields = dict(stored)
+    if (name := fields.pop("name", PAPER_NETWORK)) not in NETWORKS:
+        raise PipelineError(f"this model has the network {name!r}, which this release lacks. Upgrade.")
+    return NETWORKS[name].build(NETWORKS[name].shape(**fields))

@@ -1,0 +1,46 @@
+"""What a run is among the others: its place in the tables."""
+
+from typing import NamedTuple
+
+from pipeline.controls import variant_name
+
+
+class RunKey(NamedTuple):
+    """A field is None where it does not apply: a baseline has no seed, and static FCM no encoder."""
+
+    task: str
+    # A cell, or the name of a baseline or of a row of FCM.
+    cell: str
+    control: str | None = None
+    seed: int | None = None
+    # The values of the settings `network`, `encoder` and `train_sizes` under which the run is compared.
+    # One artifact can stand under several keys, as a plain text encoder does beside two networks.
+    network: str | None = None
+    encoder: str | None = None
+    size: int | None = None
+    fold: int | None = None
+    # The runs of one row that share its targets out, or try other rates.
+    target: str | None = None
+    rate_factor: float = 1.0
+
+    @property
+    def row(self) -> "RunKey":
+        """What the runs of one row of a table have in common."""
+        return self._replace(seed=None, fold=None, target=None, rate_factor=1.0)
+
+    @property
+    def variant(self) -> str:
+        """How `effects.csv` names the row."""
+        return variant_name(self.cell, self.control)
+
+
+class Contrast(NamedTuple):
+    """A row, and the one that it is measured against."""
+
+    a: RunKey
+    b: RunKey
+    # What that tests: a control's name, `features`, `pretraining`, `network` or `method`.
+    question: str
+
+    def at_size(self, size: int | None) -> "Contrast":
+        return self._replace(a=self.a._replace(size=size), b=self.b._replace(size=size))

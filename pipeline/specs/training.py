@@ -1,0 +1,144 @@
+"""The specs of the stages that train. `settings.schema` describes most fields, under the same names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from pipeline.specs.base import Spec
+from pipeline.specs.networks import PAPER_READOUT, NetworkSpec
+
+PARTS = ("encoder", "network", "head")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule(Spec):
+    epochs: int
+    batch_size: int
+    batching: str
+    warmup: float
+    weight_decay: float
+    clip_norm: float
+    # A part without a rate is frozen.
+    encoder_lr: float | None = None
+    network_lr: float | None = None
+    head_lr: float | None = None
+
+    @property
+    def rates(self) -> dict[str, float]:
+        """The peak rate of each part that trains."""
+        return {part: rate for part in PARTS if (rate := getattr(self, f"{part}_lr")) is not None}
+
+    def trains(self, part: str) -> bool:
+        return part in self.rates
+
+    def at_rates(self, factor: float) -> Self:
+        rates: dict[str, Any] = {
+            f"{part}_lr": float(f"{rate * factor:.12g}") for part, rate in self.rates.items()
+        }
+        return self if factor == 1 else replace(self, **rates)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSpec(Spec):
+    schedule: Schedule
+    precision: str
+    seed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class MolbertSpec(TrainingSpec):
+    layers: int
+    width: int
+    heads: int
+    mask_share: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackboneSpec(TrainingSpec):
+    """Of a job that starts from an encoder."""
+
+    # A new network. A pretrained one is an input of the job.
+    network: NetworkSpec | None = None
+    control: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretrainSpec(BackboneSpec):
+    mode: str
+    l2: float
+    mask_arcs: float
+    node_width: int
+    arc_width: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskSpec(Spec):
+    """Of a job that learns a task."""
+
+    task: str
+    # It learns from this many of the training rows. None is all.
+    size: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowSpec(TaskSpec):
+    """Of a job whose scores go into a row of a table. A baseline needs no more."""
+
+    cell: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSpec(BackboneSpec, RowSpec):
+    selection_rows: int | None
+    # The one target to learn, if each has a model of its own.
+    target: str | None = None
+    # What the schedule's rates were multiplied by.
+    rate_factor: float = 1.0
+    readout: str = PAPER_READOUT
+
+
+@dataclass(frozen=True, kw_only=True)
+class FactorsSpec(TaskSpec):
+    """What every FCM job shares."""
+
+    model: str
+    features: str
+    templates: list[str]
+    factor_words: list[str]
+    dropout: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class StaticSpec(FactorsSpec):
+    hidden: int | None
+    batch_size: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuningSpec(StaticSpec):
+    folds: int
+    epochs: int
+    patience: int
+    rates: list[float]
+    vector_rates: list[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FcmSpec(FactorsSpec, RowSpec):
+    # Where the word vectors come from, as the table says it.
+    vectors: str
+    seed: int
+
+    @classmethod
+    def variant(cls, stored: Mapping[str, Any]) -> Any:
+        return ContextualFcmSpec if "schedule" in stored else StaticFcmSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class StaticFcmSpec(FcmSpec, StaticSpec):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContextualFcmSpec(FcmSpec, RunSpec):
+    rate_factors: list[float]
