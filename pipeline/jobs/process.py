@@ -17,9 +17,19 @@ from pipeline.errors import known_cause
 log = logging.getLogger("pipeline")
 # Shown in the terminal, like warnings; plain information goes to the job's log alone.
 PROGRESS = logging.INFO + 5
-logging.addLevelName(PROGRESS, "PROGRESS")
 # A time limit or pre-emption, and Ctrl-C.
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_owned = False
+
+
+def own_process() -> None:
+    """For a job, a rank or the `sae` command. Any other process is a caller's, and must be left as it was."""
+    global _owned
+    _owned = True
+
+
+def owns_process() -> bool:
+    return _owned
 
 
 def usable_cpus() -> int:
@@ -28,6 +38,7 @@ def usable_cpus() -> int:
 
 def main(work: Callable[[], None], name: str, log_file: str, threads: int = 1) -> NoReturn:
     """Run `work` as the whole of this process."""
+    own_process()
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"):
         os.environ[variable] = str(min(threads, usable_cpus()))
     keep_freed_memory()
@@ -89,7 +100,8 @@ def pause_collector() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.freeze()
+        if _owned:  # Freezing would also keep a caller's garbage for ever.
+            gc.freeze()
         if enabled:
             gc.enable()
 
@@ -112,6 +124,7 @@ class _TerminalFormat(logging.Formatter):
 
 
 def start_logging(name: str | None = None, log_file: str | None = None) -> None:
+    logging.addLevelName(PROGRESS, "PROGRESS")
     terminal = logging.StreamHandler()
     terminal.setFormatter(_TerminalFormat(name))
     terminal.setLevel(PROGRESS)

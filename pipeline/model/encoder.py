@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.jobs.manifest import damaged
-from pipeline.jobs.process import pause_collector
+from pipeline.jobs.process import owns_process, pause_collector
 from pipeline.model.dropout import Dropout, dropout
 
 # These take a ready [W, 1, 1, L] mask. Given a plain one, transformers looks for padding in it, which
@@ -25,9 +25,21 @@ def transformers_library() -> Iterator[Any]:
     with pause_collector():
         import transformers
 
+        logger = transformers.logging.get_logger()
+        level = logger.level
         transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        yield transformers
+        # Unlike `disable_progress_bar`, a hook can be undone without touching the hub's own settings.
+        hook = transformers.logging.set_tqdm_hook(
+            lambda tqdm, arguments, options: tqdm(*arguments, **options | {"disable": True})
+        )
+        if owns_process():
+            transformers.logging.disable_progress_bar()
+        try:
+            yield transformers
+        finally:
+            if not owns_process():
+                logger.setLevel(level)
+                transformers.logging.set_tqdm_hook(hook)
 
 
 class Encoder(nn.Module):
@@ -48,7 +60,7 @@ class Encoder(nn.Module):
         if self._takes_ready_mask:
             with transformers_library() as transformers:
                 transformers.AttentionInterface.register(_ATTENTION, _attention)
-            transformer.set_attn_implementation(_ATTENTION)
+                transformer.set_attn_implementation(_ATTENTION)
 
     @classmethod
     def load(cls, folder: Path) -> "Encoder":

@@ -17,6 +17,7 @@ from pipeline.jobs.process import (
     STOP_SIGNALS,
     keep_freed_memory,
     log,
+    own_process,
     pause_collector,
     skip_optional_imports,
     start_logging,
@@ -49,6 +50,7 @@ def _end_with_parent() -> None:
 
 
 def main() -> None:
+    own_process()
     orders, rank = json.loads(sys.stdin.readline()), int(os.environ["RANK"])
     job, out, scratch = Job(**orders["job"]), Path(orders["out"]), Path(orders["scratch"])
     threading.Thread(target=_end_with_parent, daemon=True).start()

@@ -1,12 +1,14 @@
 """What `pipeline.load` returns. Every input gives one result, in order, with a reason if it failed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import torch
 
 from pipeline.domain import domain_named
 from pipeline.errors import PipelineError
@@ -45,7 +47,8 @@ class Model:
         self.task, self.domain = self.recipe.task, self.recipe.parsing["domain"]
         pipeline = find_pipeline(parser, "the parser") if parser else self.recipe.parts.get("parser")
         self._preparer = Preparer(self.recipe, pipeline)
-        self._networks = Networks(self.recipe, self._preparer, device)
+        with _own_random_state():
+            self._networks = Networks(self.recipe, self._preparer, device)
 
     def embed(self, inputs: Iterable[Any]) -> list[Embedding]:
         """An input is a text, a pair of texts or a SMILES."""
@@ -131,7 +134,8 @@ class Model:
         while chunk := list(islice(rows, _CHUNK_ROWS)):
             graphs = self._preparer.parse(chunk)
             usable = [graph for graph in graphs if "error" not in graph]
-            values = iter(function(usable) if usable else ())
+            with _own_random_state():
+                values = iter(function(usable) if usable else ())
             yield [
                 (row, graph, None if "error" in graph else next(values))
                 for row, graph in zip(chunk, graphs, strict=True)
@@ -167,6 +171,11 @@ def shown_inputs(row: Row) -> list[str | None]:
         return text.strip().encode("utf-8", "replace").decode()
 
     return [None if value is None else shown(value) for value in row["given"]]
+
+
+def _own_random_state() -> AbstractContextManager[None]:
+    """Building a module or a loader draws from torch's CPU generator, which is the caller's."""
+    return torch.random.fork_rng(devices=[])
 
 
 def _note(graph: Row) -> str | None:
