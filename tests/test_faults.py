@@ -108,8 +108,9 @@ def test_a_job_that_outlives_its_run_is_waited_for_and_not_repeated(workdir, sma
         shutil.copytree("built", folder, ignore=shutil.ignore_patterns("manifest.json"))
     later.join()
     assert read_manifest(folder) == read_manifest(Path("built"))
+    (folder / "old").touch()
     build(rows.job(), wanted_since=time.time() + 1)  # as with --forcerun
-    assert read_manifest(folder)["build"] != read_manifest(Path("built"))["build"]
+    assert not (folder / "old").exists()
 
 
 def test_snakemake_alone_is_terminated_and_then_killed(copy):

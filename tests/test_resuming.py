@@ -152,13 +152,21 @@ def test_a_checkpoint_of_something_else_is_refused(change, stopped, monkeypatch)
     if change == "settings":
         job = replace(job, settings=job.settings | {"selection_rows": 1000})
     elif change == "data":
-        build(pieces_job(job))
+        as_built = checkpoint.read_manifest
+        monkeypatch.setattr(checkpoint, "read_manifest", lambda folder: as_built(folder) | {"build": "other"})
     else:
         monkeypatch.setattr(checkpoint, "code_digest", lambda stage: "other")
     warnings = []
     monkeypatch.setattr(checkpoint.log, "warning", lambda text, *values: warnings.append(text % values))
     assert run_until(job, None, None, monkeypatch) == 9
     assert f"not resuming from {file}, which was made with other {change}" in warnings
+    assert_same(whole, job)
+
+
+def test_a_checkpoint_outlasts_an_input_that_is_rebuilt_the_same(stopped, monkeypatch):
+    whole, job, _ = stopped
+    build(pieces_job(job))
+    assert run_until(job, None, None, monkeypatch) == 5
     assert_same(whole, job)
 
 

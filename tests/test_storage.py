@@ -1,6 +1,7 @@
 """Shards and caches: plain to open, versioned, and named when damaged."""
 
 import os
+import shutil
 
 import h5py
 import numpy as np
@@ -12,7 +13,7 @@ from pipeline.errors import PipelineError
 from pipeline.jobs.atomic import atomic_folder
 from pipeline.jobs.manifest import read_manifest
 from pipeline.jobs.stages import STAGES, TABLE_SOURCE, source_files
-from pipeline.plan import freshness
+from pipeline.plan import fingerprints
 from pipeline.shard.store import Shards, ShardWriter, stream_rows
 from tests.support import build_all, plan_for
 
@@ -43,6 +44,7 @@ def test_rows_are_found_across_batches_and_files(tmp_path):
 
 def test_scattering_changes_no_graph(workdir, small_text):
     def graphs(shard_rows):
+        shutil.rmtree("results/shards", ignore_errors=True)  # Parsed data keeps its number of shards.
         folders = build_all(
             plan_for(small_text, {"text": {"shard_rows": shard_rows}}).domains["text"].shards("rte")
         )
@@ -89,14 +91,14 @@ def test_every_module_that_computes_is_in_a_code_digest():
 
 
 def test_a_large_file_is_read_once_until_it_changes(workdir, monkeypatch):
-    monkeypatch.setattr(freshness, "_LARGE_BYTES", 1)
+    monkeypatch.setattr(fingerprints, "_LARGE_BYTES", 1)
     file, reads = workdir / "data", []
-    monkeypatch.setattr(freshness, "file_digest", lambda path: reads.append(path) or path.read_text())
+    monkeypatch.setattr(fingerprints, "file_digest", lambda path: reads.append(path) or path.read_text())
     for content in ("one", "two"):
         (workdir / "new").write_text(content)
         os.utime(workdir / "new", (1e9, 1e9))
         os.replace(workdir / "new", file)
-        assert [freshness._remembered_digest(file) for _ in range(2)] == [content] * 2
+        assert [fingerprints._remembered_digest(file) for _ in range(2)] == [content] * 2
     assert len(reads) == 2
 
 

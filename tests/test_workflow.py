@@ -39,9 +39,9 @@ def copy(finished, tmp_path):
 
 
 def stored(folder):
-    """Every artifact's build id."""
+    """When each artifact was built."""
     return {
-        path.parent.name: json.loads(path.read_text())["build"]
+        path.parent.name: json.loads(path.read_text())["finished"]
         for path in folder.glob("results/*/*/manifest.json")
     }
 

@@ -1,32 +1,59 @@
 """`sae clean`: what the given settings do not use."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from rich.filesize import decimal
 
 from pipeline.cli.terminal import bytes_in, print_table
+from pipeline.errors import PipelineError
 from pipeline.jobs.atomic import LEFTOVERS, final_path, remove, remove_whole
+from pipeline.jobs.earlier import EARLIER, earlier_versions, owner_of
 from pipeline.jobs.locks import RunLock, artifact_lock
-from pipeline.jobs.manifest import MANIFEST, SPARE_MANIFEST
+from pipeline.jobs.manifest import MANIFEST, SPARE_MANIFEST, finished_manifest
 from pipeline.jobs.stages import STAGES
 from pipeline.locations import CHECKPOINTS, RESULTS
+from pipeline.plan.artifact import Artifact
+from pipeline.plan.fingerprints import Fingerprints
+from pipeline.plan.named_paths import NamedPaths
 from pipeline.plan.plan import Plan
 
 
 def unused(plans: list[Plan]) -> list[Path]:
-    """Artifacts, checkpoints and killed jobs' leftovers, but nothing foreign or still being written."""
-    keys, found = {artifact.key for plan in plans for artifact in plan.artifacts.values()}, []
+    """Artifacts, their earlier versions, checkpoints and killed jobs' leftovers.
+
+    Nothing that is foreign, named in the settings or still being written.
+    """
+    planned = {artifact.key: artifact for plan in plans for artifact in plan.artifacts.values()}
+    owners: dict[Path, Path] = {}
     for kind in (*STAGES, CHECKPOINTS):
         for path in sorted((RESULTS / kind).glob("*")):
             if path.match(LEFTOVERS):
-                owner = final_path(path)
-            elif path.name not in keys and _is_ours(path):
-                owner = path
-            else:
-                continue
-            if not artifact_lock(owner).is_taken():
-                found.append(path)
-    return found
+                owners[path] = final_path(path)
+            elif path.name not in planned and _is_ours(path):
+                owners[path] = path
+        for path in sorted((RESULTS / kind / EARLIER).glob("*")):
+            if owner := owner_of(final_path(path) if path.match(LEFTOVERS) else path):
+                owners[path] = owner
+    named, due = NamedPaths(plans), _due_back(planned.values())
+    return [
+        path
+        for path, owner in owners.items()
+        if path not in due and not named.overlap(path) and not artifact_lock(owner).is_taken()
+    ]
+
+
+def _due_back(artifacts: Iterable[Artifact]) -> set[Path]:
+    """The earlier versions that were built from today's data, so that the next run will want them."""
+    fingerprints, due = Fingerprints(), set()
+    for artifact in artifacts:
+        for version in earlier_versions(Path(artifact.folder)):
+            with suppress(PipelineError):  # Its data is gone.
+                manifest = finished_manifest(version)
+                if manifest and manifest["fingerprint"] == fingerprints.fingerprint(artifact):
+                    due.add(version)
+    return due
 
 
 def _is_ours(folder: Path) -> bool:

@@ -3,7 +3,7 @@
 import glob
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -62,12 +62,13 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_folder(path: Path) -> Iterator[Path]:
+def atomic_folder(path: Path, make_room: Callable[[Path], None] = remove_whole) -> Iterator[Path]:
+    """`make_room` takes the old folder away, once the new one is whole."""
     with scratch_path(path) as partial:
         partial.mkdir()
         yield partial
         for file in partial.rglob("*"):
             if file.is_file() and os.access(file, os.W_OK):
                 _flush(file)
-        remove_whole(path)
+        make_room(path)
         os.replace(partial, path)

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,14 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     return read_json(folder / MANIFEST)
+
+
+def finished_manifest(folder: Path) -> dict[str, Any] | None:
+    """Also while Snakemake has deleted the manifest for a rebuild. None if there is no readable one."""
+    for name in (MANIFEST, SPARE_MANIFEST):
+        with suppress(PipelineError):
+            return read_json(folder / name)
+    return None
 
 
 def restore_manifest(folder: Path) -> None:

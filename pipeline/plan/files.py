@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pipeline.errors import PipelineError
 from pipeline.fetch.sources import Source, sources, visible_files
+from pipeline.jobs.content import is_documentation
 from pipeline.locations import RAW_DATA, SAMPLE_DATA, portable
 from pipeline.settings.schema import Settings
 
@@ -92,4 +93,4 @@ def model_files(name: str) -> dict[str, list[Path]]:
     folder = Path(name)
     if not folder.is_dir():
         return {"file": [folder]} if folder.is_file() else {}
-    return {"folder": visible_files(folder, "**/*")}
+    return {"folder": [file for file in visible_files(folder, "**/*") if not is_documentation(file)]}

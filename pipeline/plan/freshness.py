@@ -5,20 +5,21 @@ is merely touched, and forget all when `.snakemake/` is left behind.
 """
 
 import os
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from pipeline.jobs.atomic import atomic_file
-from pipeline.jobs.fingerprint import digest, file_digest, fingerprint
+from pipeline.jobs.lineage import Manifest, parser_changed, rests_on
 from pipeline.jobs.manifest import read_manifest, restore_manifest
 from pipeline.jobs.stages import code_digest
+from pipeline.locations import RESULTS
 from pipeline.plan.artifact import Artifact
+from pipeline.plan.fingerprints import Fingerprints
 from pipeline.plan.table_rules import table_changed
 
 _STAMP = Path(".snakemake/outdated.stamp")
-_DIGESTS = Path(".snakemake/digests")
-_LARGE_BYTES = 16 << 20
 
 
 def restore_manifests(artifacts: Iterable[Artifact]) -> None:
@@ -26,45 +27,66 @@ def restore_manifests(artifacts: Iterable[Artifact]) -> None:
         restore_manifest(Path(artifact.folder))
 
 
-def _remembered_digest(file: Path) -> str:
-    """A large file is read again only if its inode has changed, which old time stamps cannot hide."""
-    status = file.stat()
-    if status.st_size < _LARGE_BYTES:
-        return file_digest(file)
-    note = _DIGESTS / digest(
-        [str(file), status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
-    )
-    if not note.exists():
-        with atomic_file(note) as partial:
-            partial.write_text(file_digest(file))
-    return note.read_text()
+def inputs_of(artifact: Artifact) -> list[Artifact]:
+    """All that it needs but the caches, which only save time."""
+    return [each for artifacts in artifact.upstream.values() for each in artifacts]
 
 
-class Freshness:
+def order_time_stamps(artifacts: Iterable[Artifact]) -> None:
+    """Date no manifest before its inputs or in the future, so that Snakemake sees nothing in their times."""
+    now = time.time_ns()
+
+    @cache
+    def ordered(artifact: Artifact) -> int:
+        moment = max(map(ordered, inputs_of(artifact)), default=0)
+        # A missing one passes the time on. One that cannot be dated only costs a job that ends at once.
+        with suppress(OSError):
+            found = os.stat(artifact.manifest).st_mtime_ns
+            moment = min(max(moment, found), now)
+            if moment != found:
+                os.utime(artifact.manifest, ns=(moment, moment))
+        return moment
+
+    for artifact in artifacts:
+        ordered(artifact)
+
+
+class Freshness(Fingerprints):
     def __init__(self) -> None:
-        self._fingerprints: dict[str, str | None] = {}
-        self._file_digest = cache(_remembered_digest)
+        super().__init__()
+        self._manifests: dict[str, Manifest | None] = {}
+        self._outdated: dict[str, bool] = {}
         self._stamped = False
 
-    def fingerprint(self, artifact: Artifact) -> str | None:
-        """None while a file upstream is still to be downloaded."""
-        if artifact.folder not in self._fingerprints:
-            files = [file for files in artifact.files().values() for file in files]
-            upstream = [self.fingerprint(each) for each in artifact.needs()]
-            known = None not in upstream and all(file.exists() for file in files)
-            found = fingerprint(map(self._file_digest, files), filter(None, upstream)) if known else None
-            self._fingerprints[artifact.folder] = found
-        return self._fingerprints[artifact.folder]
+    def _manifest(self, artifact: Artifact) -> Manifest | None:
+        if artifact.folder not in self._manifests:
+            exists = os.path.exists(artifact.manifest)
+            self._manifests[artifact.folder] = read_manifest(Path(artifact.folder)) if exists else None
+        return self._manifests[artifact.folder]
 
     def data_changed(self, artifact: Artifact) -> bool:
-        if not os.path.exists(artifact.manifest):
-            return False
-        return self.fingerprint(artifact) not in (None, read_manifest(Path(artifact.folder))["fingerprint"])
+        """Whether it is there, and a raw file or an artifact upstream is not what it was built from."""
+        return self._manifest(artifact) is not None and self._is_outdated(artifact)
+
+    def _is_outdated(self, artifact: Artifact) -> bool:
+        if artifact.folder not in self._outdated:
+            manifest = self._manifest(artifact)
+            self._outdated[artifact.folder] = (
+                manifest is not None and self._sources_differ(artifact, manifest)
+            ) or any(map(self._is_outdated, inputs_of(artifact)))
+        return self._outdated[artifact.folder]
+
+    def _sources_differ(self, artifact: Artifact, manifest: Manifest) -> bool:
+        inputs = ((Path(each.folder), self._manifest(each)) for each in inputs_of(artifact))
+        return (
+            self.fingerprint(artifact) not in (None, manifest["fingerprint"])
+            or any(upstream and not rests_on(manifest, folder, upstream) for folder, upstream in inputs)
+            or parser_changed(manifest, RESULTS)
+        )
 
     def code_changed(self, artifact: Artifact) -> bool:
-        if not os.path.exists(artifact.manifest):
-            return False
-        return read_manifest(Path(artifact.folder))["code"] != code_digest(artifact.stage)
+        manifest = self._manifest(artifact)
+        return manifest is not None and manifest["code"] != code_digest(artifact.stage)
 
     def table_changed(self, csv_file: Path, inputs: list[Artifact], comparisons: object = None) -> bool:
         return table_changed(self, csv_file, inputs, comparisons)

@@ -12,9 +12,10 @@ from typing import Any
 import psutil
 
 from pipeline.errors import PipelineError
+from pipeline.jobs.forced import forget_forced, note_forced
 from pipeline.jobs.locks import RunLock
 from pipeline.locations import RESULTS
-from pipeline.plan.freshness import restore_manifests
+from pipeline.plan.freshness import order_time_stamps, restore_manifests
 from pipeline.plan.messages import stop_on_error, terminal
 from pipeline.plan.plan import Plan
 from pipeline.plan.rules import Rules
@@ -31,7 +32,7 @@ def _run_lock(results: Path) -> RunLock:
 class Hooks:
     def __init__(self, rules: Rules, workflow: Any) -> None:
         plan, cpus, gpus = rules.plan, rules.cpus, len(rules.gpu_pool)
-        self._plan, self._workflow = plan, workflow
+        self._rules, self._plan, self._workflow = rules, plan, workflow
         # A cluster run has `--jobs`, and is left alone.
         if workflow.resource_settings.nodes is None:
             if (workflow.resource_settings.cores or 0) > cpus:  # `--cores 8` on 2 CPUs would start 8 threads.
@@ -47,6 +48,9 @@ class Hooks:
             if not self._refused:
                 self._lock.sign()
                 restore_manifests(plan.artifacts.values())
+                order_time_stamps(plan.artifacts.values())
+                if not workflow.output_settings.dryrun:
+                    forget_forced(RESULTS)
         if workflow.output_settings.dryrun:
             self._lock.release()
 
@@ -54,6 +58,9 @@ class Hooks:
         with stop_on_error():
             if self._refused:
                 raise self._lock.refusal()
+            dag = self._workflow.dag
+            rules, outputs = {each.name for each in dag.forcerules}, set(map(str, dag.forcefiles))
+            note_forced(RESULTS, self._rules.forced_folders(rules, outputs))
         if not self._lock.enforced:
             terminal.warning("warning: this file system has no locks. Start no second run in this folder.")
         if self._workflow.local_exec and threading.current_thread() is threading.main_thread():

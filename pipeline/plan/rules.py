@@ -1,7 +1,7 @@
 """The plan as Snakemake's rules ask for it: functions from wildcards to inputs and parameters."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from pipeline.jobs.manifest import MANIFEST
 from pipeline.jobs.process import usable_cpus
 from pipeline.locations import RESULTS
 from pipeline.plan.artifact import Artifact
-from pipeline.plan.freshness import Freshness
+from pipeline.plan.freshness import Freshness, inputs_of
 from pipeline.plan.messages import stop_on_error, terminal
 from pipeline.plan.plan import Plan
 from pipeline.plan.resources import SMALL, Need, Resources
@@ -37,6 +37,7 @@ class Rules:
         self.table_rules = TableRules(self.plan, self._freshness)
         self.table_names = self.table_rules.names
         self._warned: set[str] = set()
+        self._rule_of: dict[str, str] = {}
         # A cluster job reads the Snakefile too. What it builds, and on which GPUs, is already decided.
         self._decides = is_main_process
         self.gpu_pool = local_gpus() if self._decides and self.settings.device != "cpu" else []
@@ -59,6 +60,7 @@ class Rules:
         }
 
     def stage(self, stage: str, rule: str) -> "StageRule":
+        self._rule_of[stage] = rule
         return StageRule(self, stage, rule)
 
     def tables(self, wildcards: Any) -> list[str]:
@@ -74,10 +76,15 @@ class Rules:
         return self.table_rules.table_inputs(wildcards)
 
     def artifact_inputs(self, artifact: Artifact, rule: str) -> list[Any]:
-        """The time stamps of raw files and caches do not count. Their content does, through the stamp."""
-        caches = [each.manifest for artifacts in artifact.caches.values() for each in artifacts]
-        inputs: list[Any] = [each.manifest for each in artifact.needs() if each.manifest not in caches]
-        inputs += [ancient(str(file)) for file in [*caches, *self.raw_files(artifact)]]
+        """Time stamps do not count. Content does, through the stamp.
+
+        An input that is `ancient` would not bring this job along when it is rebuilt. Only caches may be.
+        """
+        followed = {each.folder for each in inputs_of(artifact)} if self._decides else set()
+        inputs: list[Any] = [
+            each.manifest if each.folder in followed else ancient(each.manifest) for each in artifact.needs()
+        ]
+        inputs += [ancient(str(file)) for file in self.raw_files(artifact)]
         if not self._decides:
             return inputs
         with stop_on_error():
@@ -90,6 +97,14 @@ class Rules:
                     f"To rebuild them, add to this command: --forcerun {rule}"
                 )
         return inputs
+
+    def forced_folders(self, rules: Container[str], outputs: Container[str]) -> list[Path]:
+        """The artifacts that these rules or outputs stand for."""
+        return [
+            Path(each.folder)
+            for each in self.plan.artifacts.values()
+            if self._rule_of[each.stage] in rules or each.manifest in outputs
+        ]
 
     def fetched(self, wildcards: Any) -> list[str]:
         """Every raw file and model that the settings need."""

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import PipelineError
+from pipeline.jobs.lineage import parser_changed, parser_folder, rests_on
 from pipeline.jobs.manifest import MANIFEST, input_folders, read_json, read_manifest
 from pipeline.tasks import Task, stored_task
+from pipeline.use.parsing import find_parsing
 
 EXPORT = "export.json"
 
@@ -59,24 +61,34 @@ def _from_manifests(folder: Path) -> Recipe:
     manifest = read_manifest(folder)
     settings = manifest["settings"]
 
-    def upstream(of: Path, role: str) -> Path | None:
-        found = next(iter(input_folders(of, role)), None)
-        if found and not (found / MANIFEST).exists():
+    def present(found: Path) -> Path:
+        if not (found / MANIFEST).exists():
             raise PipelineError(
                 f"{folder} needs {found}, which is missing. Leave a run where it was built, and move "
                 "a copy made with `sae export`."
             )
-        if found and role != "shards" and read_manifest(found)["finished"] > manifest["finished"]:
-            raise PipelineError(f"{found} was rebuilt after {folder}, which uses it. Run the workflow again.")
         return found
 
-    shard, pieces = upstream(folder, "shards"), upstream(folder, "pieces")
-    assert shard is not None
-    parsing = {
-        key: value for key, value in read_manifest(shard)["settings"].items() if not key.startswith("shard")
-    }
+    def rebuilt(found: Path) -> PipelineError:
+        return PipelineError(f"{found} was rebuilt after {folder}, which uses it. Run the workflow again.")
+
+    def upstream(of: Path, role: str) -> Path | None:
+        found = next(map(present, input_folders(of, role)), None)
+        if found and not rests_on(read_manifest(of), found, read_manifest(found)):
+            raise rebuilt(found)
+        return found
+
+    pieces = upstream(folder, "pieces")
     parts = {role: found for role in ("vectors", "wordnet") if (found := upstream(folder, role))}
-    if parser := upstream(shard, "parser"):
+    parsed, results = find_parsing(folder), folder.parent.parent
+    parsing = parsed["settings"]
+    if parsed["parser"]:
+        parser = present(parser_folder(parsed, results))
+        if "lineage" in manifest:
+            if parser_changed(manifest, results):
+                raise rebuilt(parser)
+        elif not rests_on(manifest, parser, read_manifest(parser)):
+            raise rebuilt(parser)
         parts["parser"] = parser / "pipeline"
     cutting = None
     if pieces:
