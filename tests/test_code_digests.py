@@ -48,6 +48,7 @@ def changed_by_editing(file):
         ("from pipeline.extra import far", True),
         ("import pipeline.extra.far as far", True),
         ("from .far import name", True),
+        ('import_module(f"pipeline.extra.{name}")', True),
         ("def later():\n try: pass\n except OSError:\n  from . import far", True),
         ('import pipeline.extra.far\n"""\nclass of its own\n"""', True),
         ("if TYPE_CHECKING:\n pass\nelse:\n import pipeline.extra.far", True),

@@ -11,6 +11,8 @@ PACKAGE = Path(__file__).resolve().parent.parent
 # The planner imports nearly everything, and what it decides reaches a result as settings, which are hashed.
 _PLANNER = (PACKAGE.name, "plan")
 _IMPORT = re.compile(r"import\b")
+# A registry imports one member of a subpackage by its name, and so rests on them all.
+_REGISTRY = re.compile(r'import_module\(\s*f"pipeline\.([\w.]+)\.\{')
 _DEFINITION = re.compile(r"\n(?:def |class |@)")
 
 # A dotted name, in parts.
@@ -18,7 +20,7 @@ Module = tuple[str, ...]
 
 
 def with_imports(files: Iterable[Path]) -> list[Path]:
-    """The files and all that they import, however indirectly. A module that a string names is not seen."""
+    """The files and all that they import, however indirectly."""
     found, waiting = set(), list(files)
     while waiting:
         if (file := waiting.pop()) not in found:
@@ -31,7 +33,10 @@ def with_imports(files: Iterable[Path]) -> list[Path]:
 def _imported_by(file: Path) -> list[Path]:
     if file.suffix != ".py":
         return []
-    files = [each for module in _modules(_statements(file), file) if (each := _file_of(module))]
+    text = file.read_text(encoding="utf-8")
+    files = [each for module in _modules(_statements(text, file), file) if (each := _file_of(module))]
+    for registry in _REGISTRY.findall(text):
+        files += PACKAGE.joinpath(*registry.split(".")).rglob("*.py")
     # A module's package runs before it. The topmost is left out, since it offers `load` and so reaches far.
     holder = _package_of(file)[: -1 if file.name == "__init__.py" else None]
     if len(holder) > 1 and (package := _file_of(holder)):
@@ -43,9 +48,8 @@ def _package_of(file: Path) -> Module:
     return file.parts[len(PACKAGE.parts) - 1 : -1]
 
 
-def _statements(file: Path) -> list[ast.stmt]:
+def _statements(text: str, file: Path) -> list[ast.stmt]:
     """Parsing takes most of the time, so the definitions after the last import are left out."""
-    text = file.read_text(encoding="utf-8")
     last = max((found.end() for found in _IMPORT.finditer(text)), default=0)
     if rest := _DEFINITION.search(text, last):
         with suppress(SyntaxError):  # The cut fell inside a string.
