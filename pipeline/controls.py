@@ -11,12 +11,15 @@ class Control(NamedTuple):
     changes_graph: bool = False
 
 
+NO_ENCODER = "alone"
+WITHOUT_VECTORS = ("scalar", "mlp", "gcn")
 CONTROLS = {
     "chain": Control("no dependency arcs", "bonded neighbours only and no geometry", changes_graph=True),
     "shuffled": Control("a random tree", "permuted coordinates", changes_graph=True),
     "scalar": Control("no vector channels", "no vector channels"),
     "mlp": Control("no messages between words", "no messages between atoms"),
     "gcn": Control("a plain graph convolution", "a plain graph convolution"),
+    NO_ENCODER: Control("no encoder", "no encoder"),
 }
 
 

@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader
 from torch_geometric.data import Batch
 
 from pipeline.batch.examples import Dataset
+from pipeline.batch.pairs import MOST_PAIRS
 from pipeline.jobs.process import STOP_SIGNALS
 
 # Rows are sorted within pools of this many batches: enough to remove most padding, and few enough that a
@@ -36,6 +37,24 @@ def evaluation_order(lengths: np.ndarray, size: int, at_most: int | None = None)
     """All rows, or a fixed draw of them, by length."""
     rows = np.sort(np.random.default_rng(0).permutation(len(lengths))[:at_most])
     return _cut(rows[np.argsort(lengths[rows], kind="stable")], size)
+
+
+def within_budget(order: list[list[int]], dataset: Dataset) -> list[list[int]]:
+    """Cuts a batch that has too many pairs of nodes into several."""
+    sizes = getattr(dataset, "squared", None)
+    if sizes is None:
+        return order
+    batches: list[list[int]] = []
+    for rows in order:
+        if len(rows) * sizes[rows].max() ** 2 <= MOST_PAIRS:
+            batches.append(rows)
+            continue
+        batches.append([])
+        for row in sorted(rows, key=sizes.__getitem__):
+            if batches[-1] and (len(batches[-1]) + 1) * sizes[row] ** 2 > MOST_PAIRS:
+                batches.append([])
+            batches[-1].append(row)
+    return batches
 
 
 class RankShare:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Batch
 
+from pipeline.batch.pairs import is_described, pair_fields
 from pipeline.batch.rewiring import rewired
 from pipeline.batch.splits import split_graphs
 from pipeline.encode.cache import CACHE, CachedVectors
@@ -47,6 +48,7 @@ class Examples:
     always       sizes [G], batch [N], ptr [G + 1], and the encoder's inputs or its cached output x [N, width]
     `edges`      edge_index [2, E], edge_types [E, types], degree [N], has_next [N], slot [N], and pos [N, 3]
                  for molecules. A node's slot is its place in a [num_components, longest_component] array.
+                 Graphs that are parsed for the gated network have the fields of `pair_fields` instead.
     `arcs`       node_label [N], arc_node [A], arc_head [A], arc_label [A]
     `labels`     y: [G] classes, [N] tags or [G, targets]
     """
@@ -61,6 +63,8 @@ class Examples:
     ) -> None:
         self.graphs, self.pieces, self.cache, self.edges, self.arcs = graphs, pieces, cache, edges, arcs
         self.lengths = pieces.lengths("piece_ids")
+        # Where a batch grows with the square of its longest row: the nodes of each row.
+        self.squared = self.sizes() if edges and is_described(graphs) else None
         # For each row: [1] class, [n] tags or [1, targets].
         self.labels: list[np.ndarray] | None = None
 
@@ -89,7 +93,9 @@ class Examples:
         sizes = np.array([np.count_nonzero(mask) for mask in masks])
         fields = node_fields(sizes)
         fields |= {"x": self.cache.take(rows)} if self.cache else encoder_inputs(self.pieces, rows)
-        if self.edges:
+        if self.edges and is_described(self.graphs):
+            fields |= pair_fields(self.graphs, rows, masks)
+        elif self.edges:
             fields |= graph_fields(self.graphs, rows, masks, self.arcs)
         return as_batch(fields | self.label_fields(rows))
 

@@ -15,7 +15,17 @@ from pipeline.use.recipe import EXPORT
 
 _SHOWN_REJECTIONS = 20
 # Shown in sections of their own, or of no use to a reader.
-_ELSEWHERE = ("format_version", "settings", "inputs", "counts", "tried", "build", "code", "fingerprint")
+_ELSEWHERE = (
+    "format_version",
+    "settings",
+    "inputs",
+    "counts",
+    "tried",
+    "build",
+    "code",
+    "fingerprint",
+    "lineage",
+)
 
 
 def artifact_folder(path: Path) -> Path:

@@ -27,7 +27,13 @@ class PieceCutter:
     """Turns a graph record into a pieces record."""
 
     def __init__(
-        self, folder: Path, unknown: int, max_pieces: int, use_windows: bool, markers: bool = False
+        self,
+        folder: Path,
+        unknown: int,
+        max_pieces: int,
+        use_windows: bool,
+        markers: bool = False,
+        heavy_only: bool = False,
     ) -> None:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
@@ -35,10 +41,19 @@ class PieceCutter:
         self._template = cache(partial(Template.of, self._tokenizer))
         self._unknown, self._max_pieces, self._use_windows = unknown, max_pieces, use_windows
         self._markers = _MARKERS if markers else ()
-        self.truncated = 0
+        self._heavy_only, self.truncated = heavy_only, 0
 
     def cut(self, graph: Row) -> Row:
         sentences = self._sentences(graph)
+        if not self._heavy_only:
+            return self._laid_out(sentences)
+        # Hydrogens come last. They get empty ranges, like words that are cut off.
+        ((ids, ranges),) = sentences
+        heavy = sum(element > 1 for element in graph["node_label"]) or len(ids)
+        pieces, none = self._laid_out([Sentence(ids[:heavy], ranges[:heavy])]), [0] * (len(ids) - heavy)
+        return pieces | {end: pieces[end] + none for end in ("piece_start", "piece_stop")}
+
+    def _laid_out(self, sentences: list[Sentence]) -> Row:
         template = self._template(len(sentences))
         room = self._max_pieces - template.specials
         if self._use_windows:
@@ -61,14 +76,16 @@ def cut_pieces(job: Job, out: Path) -> dict[str, Any]:
     """Also totals the rows that were read, kept, rejected and truncated on the way here."""
     spec, tokenizer = PiecesSpec.of(job), read_manifest(job.input("tokenizer"))
     max_pieces = min(spec.max_pieces, tokenizer["max_pieces"])
-    parsed = [read_manifest(folder)["counts"] for folder in job.inputs("shards")]
+    manifests = [read_manifest(folder) for folder in job.inputs("shards")]
+    parsed = [manifest["counts"] for manifest in manifests]
     rows = read_manifest(job.input("rows"))
     source = RowsSpec.parse(rows["settings"])
     # Only here do the parsing jobs' rejections come together.
     name, usable = source.data, sum(count["kept"] for shard in parsed for count in shard.values())
     unparsed = [row for folder in job.inputs("shards") for row in recorded(folder)]
     refuse_if_mostly_bad(name, usable, unparsed, job.options["max_rejected"])
-    columns = list(domain_named(source.domain).piece_columns)
+    given = sum(manifest.get("given_coordinates", 0) for manifest in manifests) > usable / 2
+    columns = [*domain_named(source.domain).piece_columns, "node_label"]
     if spec.markers:
         columns = [*columns, "mention_start", "mention_stop"]
     counts, total, unknown = {}, 0, 0
@@ -79,6 +96,7 @@ def cut_pieces(job: Job, out: Path) -> dict[str, Any]:
             max_pieces,
             spec.windows,
             spec.markers,
+            spec.implicit_hydrogens and not given,
         )
         shards = [folder / f"{split}.arrow" for folder in job.inputs("shards")]
         with ShardWriter(out / f"{split}.arrow", PIECES, pad_id=tokenizer["pad_id"]) as writer:
@@ -111,5 +129,6 @@ def cut_pieces(job: Job, out: Path) -> dict[str, Any]:
         "counts": counts,
         "max_pieces": max_pieces,
         "unknown_share": unknown / total,
+        **({"given_coordinates": given} if spec.implicit_hydrogens else {}),
         **{key: rows.get(key) for key in ("note", "shared", "definition")},
     }

@@ -2,9 +2,11 @@
 
 from typing import Any, Self
 
+import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
+from pipeline.controls import NO_ENCODER
 from pipeline.model.encoder import Encoder
 from pipeline.model.network import NetworkOutput
 
@@ -27,6 +29,8 @@ class Backbone(nn.Module):
 
     def encode(self, batch: Batch) -> Tensor:
         """[N, width]: v0."""
+        if self.network is not None and self.network.shape.control == NO_ENCODER:
+            return torch.zeros(batch.num_nodes, 0, device=batch.sizes.device)
         return batch.x if self.encoder is None else self.encoder(batch)
 
     def nodes(self, batch: Batch, need_vectors: bool = False) -> NetworkOutput:

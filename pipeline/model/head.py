@@ -21,6 +21,9 @@ class HeadShape:
     summed: tuple[int, ...] = ()
     absolute_error: bool = False
     readout: str = PAPER_READOUT
+    # What the backbone gives beside its embedding: the nodes' positions in space, and vectors there.
+    positions: bool = False
+    vector_channels: int = 0
 
 
 class Readout(nn.Module):

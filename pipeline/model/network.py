@@ -40,6 +40,10 @@ class NetworkShape:
         return cls(encoder_width, types, spec.layers, spec.vector_channels, spec.dropout, control)
 
     @property
+    def reads_coordinates(self) -> bool:
+        return self.control != "chain"
+
+    @property
     def edge_scalars(self) -> int:
         return RADIAL_BASES + POSITIONAL_FEATURES + self.edge_types
 

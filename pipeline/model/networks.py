@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from pipeline.errors import PipelineError
+from pipeline.model.gated import GatedNetwork, GatedShape
 from pipeline.model.network import Network, NetworkShape
 from pipeline.specs.networks import PAPER_NETWORK, NetworkSpec
 
@@ -22,6 +23,10 @@ class Shape(Protocol):
     def vector_channels(self) -> int: ...
 
     @property
+    def reads_coordinates(self) -> bool:
+        """Where its graphs have them."""
+
+    @property
     def control(self) -> str | None: ...
 
     @classmethod
@@ -34,7 +39,7 @@ class NetworkKind(NamedTuple):
     build: Callable[..., Any]
 
 
-NETWORKS = {PAPER_NETWORK: NetworkKind(NetworkShape, Network)}
+NETWORKS = {PAPER_NETWORK: NetworkKind(NetworkShape, Network), "gated": NetworkKind(GatedShape, GatedNetwork)}
 
 
 def new_network(spec: NetworkSpec, encoder_width: int, metadata: dict[str, Any], control: str | None) -> Any:
@@ -46,13 +51,18 @@ def name_of(shape: Shape) -> str:
     return next(name for name, kind in NETWORKS.items() if isinstance(shape, kind.shape))
 
 
-def stored_shape(shape: Shape) -> dict[str, Any]:
+def description_of(shape: Shape) -> dict[str, Any]:
     return vars(shape) | ({} if name_of(shape) == PAPER_NETWORK else {"name": name_of(shape)})
+
+
+def shape_from(stored: dict[str, Any]) -> Shape:
+    fields = dict(stored)
+    if (name := fields.pop("name", PAPER_NETWORK)) not in NETWORKS:
+        raise PipelineError(f"this model has the network {name!r}, which this release lacks. Upgrade.")
+    return NETWORKS[name].shape(**fields)
 
 
 def stored_network(stored: dict[str, Any]) -> Any:
     """With fresh weights."""
-    fields = dict(stored)
-    if (name := fields.pop("name", PAPER_NETWORK)) not in NETWORKS:
-        raise PipelineError(f"this model has the network {name!r}, which this release lacks. Upgrade.")
-    return NETWORKS[name].build(NETWORKS[name].shape(**fields))
+    shape = shape_from(stored)
+    return NETWORKS[name_of(shape)].build(shape)

@@ -7,6 +7,7 @@ from torch_geometric.data import Batch
 
 from pipeline.model.head import HeadShape, Readout, graph_sums
 from pipeline.model.network import NetworkOutput
+from pipeline.model.rich import RichReadout
 from pipeline.specs.networks import PAPER_READOUT
 
 
@@ -37,4 +38,4 @@ class MeanReadout(Readout):
         return outputs * torch.where(self.summed, batch.sizes[:, None] / self.shape.typical_size, 1.0)
 
 
-READOUTS: dict[str, type[Readout]] = {PAPER_READOUT: MeanReadout}
+READOUTS: dict[str, type[Readout]] = {PAPER_READOUT: MeanReadout, "rich": RichReadout}

@@ -17,7 +17,7 @@ from pipeline.jobs.manifest import read_json, read_manifest, write_json
 from pipeline.locations import DESCRIPTION, WEIGHTS
 from pipeline.model.backbone import Backbone
 from pipeline.model.encoder import Encoder
-from pipeline.model.networks import stored_network, stored_shape
+from pipeline.model.networks import description_of, stored_network
 from pipeline.model.targets import TargetScale
 from pipeline.model.task import HeadShape, TaskModel
 from pipeline.model.weights import load_weights, save_weights
@@ -50,7 +50,7 @@ def save_model(
         "targets": {key: torch.from_numpy(value) for key, value in asdict(scale).items()} if scale else {},
     }
     save_weights(out, parts)
-    network = stored_shape(backbone.network.shape) if backbone.network else None
+    network = description_of(backbone.network.shape) if backbone.network else None
     write_json(out / DESCRIPTION, {"frozen_encoder": encoder, "network": network, **description})
 
 

@@ -18,7 +18,7 @@ def parse_shard(job: Job, out: Path) -> dict[str, Any]:
     spec, provided = ShardSpec.of(job), job.optional_input("parser")
     parser = make_parser(job.settings, provided / "pipeline" if provided else None)
     rejections = Rejections(out, job.folder)
-    counts, notes = {}, Counter[str]()
+    counts, notes, given = {}, Counter[str](), 0
     for split, count in read_manifest(job.input("rows"))["counts"].items():
         start, stop = (count["kept"] * edge // spec.shards for edge in (spec.shard, spec.shard + 1))
         rows = stream_rows([job.input("rows") / f"{split}.arrow"], start=start, stop=stop)
@@ -30,12 +30,18 @@ def parse_shard(job: Job, out: Path) -> dict[str, Any]:
                 else:
                     writer.add(graph)
                     notes.update(graph.get("notes", ()))
+                    given += graph.get("given_coordinates", False)
         rejections.record(split, rejected)
         counts[split] = {"kept": writer.rows, "rejected": len(rejected)}
     if notes:
         log.info("rows that took a fallback: %s", dict(notes))
+    if notes["no_conformer"]:
+        log.warning(
+            "%d molecule(s) got no conformer, and are read from their bonds alone", notes["no_conformer"]
+        )
     lost_evaluation_rows = any(count["rejected"] for split, count in counts.items() if split != "train")
-    return {"counts": counts, "fallbacks": dict(notes), "data": "subset" if lost_evaluation_rows else None}
+    details = {"counts": counts, "fallbacks": dict(notes), "data": "subset" if lost_evaluation_rows else None}
+    return details | ({"given_coordinates": given} if spec.described else {})
 
 
 def make_parser(settings: dict[str, Any], pipeline: Path | None) -> Parser:

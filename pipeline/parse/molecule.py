@@ -19,9 +19,10 @@ BOND_TYPES = ("SINGLE", "DOUBLE", "TRIPLE", "AROMATIC", "OTHER")
 MAX_ATOMS = 1000
 # No two nuclei of a real molecule are this close (Å): H2's bond is 0.74.
 _LEAST_DISTANCE = 0.4
+_FLAT = "flat_coordinates_replaced"
 
 # A molecule with hydrogens in canonical order, its positions, and what was done out of the ordinary.
-_Prepared = tuple[Chem.Mol, np.ndarray | None, list[str | None]]
+Prepared = tuple[Chem.Mol, np.ndarray | None, list[str | None]]
 
 
 @contextmanager
@@ -41,6 +42,8 @@ class MoleculeParser:
     """Without a radius it makes no conformers and no edges, which is all that Mol-BERT needs."""
 
     schema = MOLECULE_GRAPH
+    # Whether given coordinates are never mirrored. The paper's network could not tell.
+    keeps_handedness = False
 
     def __init__(
         self, radius: float | None = None, conformer_seed: int = 0, conformer_seconds: float = 0
@@ -64,7 +67,7 @@ class MoleculeParser:
                 graph = Rejected(row["source"], str(reason))
             yield graph
 
-    def prepare(self, row: Row) -> _Prepared:
+    def prepare(self, row: Row) -> Prepared:
         if row.get("elements"):
             return _from_coordinates(
                 row["elements"], np.reshape(row["positions"], (-1, 3)), row.get("smiles")
@@ -74,16 +77,19 @@ class MoleculeParser:
                 Chem.MolFromMolBlock(row["molblock"], sanitize=False, removeHs=False), "SDF record"
             )
             if _has_geometry(molecule, row["molblock"]):
-                return _from_conformer(molecule)
-            return self._from_topology(Chem.MolFromMolBlock(row["molblock"]), ["flat_coordinates_replaced"])
+                return _from_conformer(molecule, self.keeps_handedness)
+            return self._from_topology(Chem.MolFromMolBlock(row["molblock"]), [_FLAT])
         _checked(Chem.MolFromSmiles(row["smiles"], sanitize=False), "SMILES")
         return self._from_topology(Chem.MolFromSmiles(row["smiles"]), [])
 
-    def _from_topology(self, molecule: Chem.Mol, notes: list[str | None]) -> _Prepared:
+    def _from_topology(self, molecule: Chem.Mol, notes: list[str | None]) -> Prepared:
         if len(Chem.GetMolFrags(molecule)) > 1:
             molecule, notes = largest_fragment(molecule), [*notes, "largest_fragment_kept"]
         molecule = canonical_form(molecule)
         _check_size(molecule.GetNumAtoms())
+        return self._placed(molecule, notes)
+
+    def _placed(self, molecule: Chem.Mol, notes: list[str | None]) -> Prepared:
         if self._radius is None:
             return *_in_order(molecule, None), notes
         notes = [*notes, embed(molecule, self._seed, self._seconds)]
@@ -104,10 +110,10 @@ class MoleculeParser:
         arcs = sorted([*bonds, *((other, one, kind) for one, other, kind in bonds)])
 
         target = source = np.zeros(0, dtype=np.intp)
-        coordinates = np.zeros(0)
+        coordinates = []
         if self._radius is not None and positions is not None:
             target, source = np.nonzero(_separations(positions) <= self._radius)
-            coordinates = (positions - positions.mean(axis=0)).ravel()  # float32 is finest near the origin
+            coordinates = centred(positions)
         return {
             **{key: row[key] for key in ("id", "source", "label")},
             "smiles": row.get("smiles") or Chem.MolToSmiles(Chem.RemoveHs(molecule, sanitize=False)),
@@ -115,7 +121,9 @@ class MoleculeParser:
             "nodes": [ELEMENTS[element] for element in elements],
             "component": [0] * len(elements),
             "node_label": elements,
-            "positions": coordinates.tolist(),
+            "positions": coordinates,
+            # Not stored.
+            "given_coordinates": bool(row.get("elements") or row.get("molblock")) and _FLAT not in notes,
             "morgan_0": [each[0] for each in identifiers],
             "morgan_1": [each[-1] for each in identifiers],
             "edge_source": source.tolist(),
@@ -168,12 +176,23 @@ def _separations(positions: np.ndarray) -> np.ndarray:
     return distances
 
 
+def centred(positions: np.ndarray, check: bool = False) -> list[float]:
+    """As they are stored: float32 is finest near the origin. `check` refuses atoms that coincide."""
+    if check:
+        _separations(positions)
+    return (positions - positions.mean(axis=0)).ravel().tolist()
+
+
+def atom_order(molecule: Chem.Mol, positions: np.ndarray | None) -> list[int]:
+    return canonical_order(_elements(molecule), bonds_of(molecule), positions)
+
+
 def _in_order(molecule: Chem.Mol, positions: np.ndarray | None) -> tuple[Chem.Mol, np.ndarray | None]:
-    order = canonical_order(_elements(molecule), bonds_of(molecule), positions)
+    order = atom_order(molecule, positions)
     return Chem.RenumberAtoms(molecule, order), None if positions is None else positions[order]
 
 
-def _from_coordinates(elements: list[int], positions: np.ndarray, smiles: str | None) -> _Prepared:
+def _from_coordinates(elements: list[int], positions: np.ndarray, smiles: str | None) -> Prepared:
     _check_size(len(elements))
     _separations(positions)
     order = canonical_order(elements, connectivity(elements, positions), positions)
@@ -190,7 +209,7 @@ def _from_coordinates(elements: list[int], positions: np.ndarray, smiles: str | 
     return molecule, positions, [fallback]
 
 
-def _from_conformer(molecule: Chem.Mol) -> _Prepared:
+def _from_conformer(molecule: Chem.Mol, keep_handedness: bool) -> Prepared:
     molecule, positions = _in_order(molecule, molecule.GetConformer().GetPositions())
     assert positions is not None
     if Chem.AddHs(molecule).GetNumAtoms() == molecule.GetNumAtoms():
@@ -205,7 +224,7 @@ def _from_conformer(molecule: Chem.Mol) -> _Prepared:
         editable.RemoveBond(one, other)
         editable.AddBond(one, other, kind)
     Chem.SanitizeMol(editable)
-    editable.GetConformer().SetPositions(standard_pose(positions))
+    editable.GetConformer().SetPositions(pose := standard_pose(positions))
     editable.GetConformer().Set3D(True)
     complete = Chem.AddHs(editable, addCoords=True)
     _check_size(complete.GetNumAtoms())
@@ -215,4 +234,7 @@ def _from_conformer(molecule: Chem.Mol) -> _Prepared:
         for given in range(len(positions)):
             field.AddFixedPoint(given)
         field.Minimize()
-    return *_in_order(complete, complete.GetConformer().GetPositions()), ["hydrogens_added"]
+    placed = complete.GetConformer().GetPositions()
+    if keep_handedness and np.linalg.det(pose.T @ (positions - positions.mean(axis=0))) < 0:
+        placed[:, 2] *= -1  # The standard pose was a mirror image.
+    return *_in_order(complete, placed), ["hydrogens_added"]

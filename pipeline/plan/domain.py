@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.cells import Cell
+from pipeline.controls import NO_ENCODER
 from pipeline.domain import domain_named
 from pipeline.locations import portable
 from pipeline.plan.artifact import Artifact, Upstream
@@ -40,7 +41,9 @@ class Start(NamedTuple):
 
 def schedule_of(training: Training, *parts: str) -> Schedule:
     """The loop's settings with the learning rates of the parts that train."""
-    return Schedule.taken_from(training, **{f"{part}_lr": None for part in PARTS if part not in parts})
+    frozen: dict[str, Any] = {f"{part}_lr": None for part in PARTS if part not in parts}
+    # Muon is for the network alone, so it must not move the results of a cell that trains none.
+    return Schedule.taken_from(training, **frozen, **({} if "network" in parts else {"optimizer": "adamw"}))
 
 
 def schedule(training: Training, *parts: str) -> dict[str, Any]:
@@ -103,6 +106,11 @@ class DomainPlan(ABC):
     def network(self) -> NetworkSpec:
         spec = NETWORK_SPECS[self.settings.networks[0]]
         return spec.taken_from(getattr(self.own, spec.section))
+
+    @property
+    def controls(self) -> list[str]:
+        """Those of the settings that this network has."""
+        return [control for control in self.settings.controls if control in self.network.controls]
 
     def key(self, task: str, cell: str, control: str | None = None, **rest: Any) -> RunKey:
         return RunKey(task, cell, control, network=self.network.name, encoder=self.encoder_name, **rest)
@@ -167,8 +175,12 @@ class DomainPlan(ABC):
             self._inputs[data] = {"shards": shards, "pieces": [self.pieces(data, shards)]}
         return self._inputs[data]
 
-    def cache(self, data: str, encoder: Artifact) -> Upstream:
-        upstream = {"encoder": [encoder], "pieces": self.inputs(data)["pieces"]}
+    def network_inputs(self, data: str, control: str | None) -> Upstream:
+        """The same for a job that has the network, which may need more."""
+        return self.inputs(data)
+
+    def cache(self, data: str, encoder: Artifact, inputs: Upstream | None = None) -> Upstream:
+        upstream = {"encoder": [encoder], "pieces": (inputs or self.inputs(data))["pieces"]}
         spec = EncodedSpec(precision=self.settings.precision)
         return {
             "cache": [Artifact.of("encoded", f"{data}.{encoder.name}", spec, upstream, options=self.options)]
@@ -176,6 +188,10 @@ class DomainPlan(ABC):
 
     def pretrained(self, mode: str, control: str | None = None) -> Artifact:
         pretrain, encoder = self.own.pretrain, self.encoder()
+        inputs = self.network_inputs(self.corpus, control)
+        # Without the encoder, there is nothing for `all` to train that `sae` does not.
+        has_encoder = control != NO_ENCODER
+        mode = mode if has_encoder else "sae"
         spec = PretrainSpec.taken_from(
             pretrain,
             mode=mode,
@@ -189,26 +205,30 @@ class DomainPlan(ABC):
             "pretrained",
             run_name(self.name, mode, control, size=None),
             spec,
-            {"encoder": [encoder], **self.inputs(self.corpus)},
-            self.cache(self.corpus, encoder) if mode == "sae" else {},
+            {"encoder": [encoder], **inputs},
+            self.cache(self.corpus, encoder, inputs) if mode == "sae" and has_encoder else {},
             self.training_options(PRETRAINING),
         )
 
     def start_of(self, task: str, name: str, marked: bool = False, control: str | None = None) -> Start:
         """What a cell's runs on a task share. `marked` puts markers around a relation's entities."""
         cell, finetune = Cell.parse(name), self.settings.finetune(task)
-        encoder = self.pretrained("all", control) if cell.pretrain == "all" else self.encoder()
+        has_encoder = control != NO_ENCODER
+        encoder = (
+            self.pretrained("all", control) if cell.pretrain == "all" and has_encoder else self.encoder()
+        )
         spec = RunSpec(
             task=task,
             cell=name,
             control=control,
             seed=0,
-            schedule=self._schedule(task, cell),
+            schedule=self._schedule(task, cell, has_encoder),
             selection_rows=finetune.selection_rows,
             precision=self.settings.precision,
             network=self.network if cell.has_network and cell.pretrain == "none" else None,
         )
-        upstream = {"encoder": [encoder], **self.inputs(task)}
+        inputs = self.network_inputs(task, control) if cell.has_network else self.inputs(task)
+        upstream = {"encoder": [encoder], **inputs}
         if marked:
             (plain,) = upstream["pieces"]
             upstream["pieces"] = [
@@ -216,7 +236,8 @@ class DomainPlan(ABC):
             ]
         if cell.has_network and cell.pretrain != "none":
             upstream["network"] = [self.pretrained(cell.pretrain, control)]
-        return Start(spec.stored(), upstream, {} if cell.trains_encoder else self.cache(task, encoder))
+        is_frozen = has_encoder and not cell.trains_encoder
+        return Start(spec.stored(), upstream, self.cache(task, encoder, inputs) if is_frozen else {})
 
     def runs(self, task: str) -> list[Artifact]:
         """Those of the task's table."""
@@ -270,9 +291,13 @@ class DomainPlan(ABC):
     def targets(self, task: str) -> list[dict[str, str]]:
         return [{}]
 
-    def _schedule(self, task: str, cell: Cell) -> Schedule:
+    def _schedule(self, task: str, cell: Cell, has_encoder: bool) -> Schedule:
         finetune = self.settings.finetune(task)
-        trained = {"encoder": cell.trains_encoder, "network": cell.trains_network, "head": True}
+        trained = {
+            "encoder": cell.trains_encoder and has_encoder,
+            "network": cell.trains_network,
+            "head": True,
+        }
         steps = schedule_of(finetune, *(part for part, trains in trained.items() if trains))
         if not cell.head_only:
             return steps

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.fetch.sources import SMP_ARCHIVE, SMP_IDS, SMP_LMDBS, Source
-from pipeline.plan.artifact import Artifact
+from pipeline.plan.artifact import Artifact, Upstream
 from pipeline.plan.domain import DomainPlan, schedule_of
 from pipeline.plan.files import model_files, model_location
 from pipeline.specs.preparing import (
@@ -22,6 +22,7 @@ from pipeline.tasks import OWN_CORPORA, PRETRAINING, TASKS
 
 # Mol-BERT's draw of the corpus: larger than the SAE's, since it needs no conformers.
 MOLBERT_CORPUS = "molbert"
+_CONFORMERS = {"conformer_seed", "conformer_seconds"}
 
 
 class MoleculePlan(DomainPlan):
@@ -72,8 +73,25 @@ class MoleculePlan(DomainPlan):
         return Artifact.of("rows", data, spec, options=self.tolerance, files=files)
 
     def shards(self, data: str) -> list[Artifact]:
-        geometry = {"radius", "conformer_seed", "conformer_seconds"} if data != MOLBERT_CORPUS else set()
-        spec = ParsingSpec(domain=self.name, parser=self.settings.molecules.model_dump(include=geometry))
+        if data == MOLBERT_CORPUS:
+            return self._parsed(data, set(), described=False)
+        if not self.network.described:
+            return self._parsed(data, {"radius", *_CONFORMERS}, described=False)
+        # QM9 brings its own coordinates, so all its models share one parse.
+        return self._parsed(data, _CONFORMERS if data in TASKS or data == "qm9" else set(), described=True)
+
+    def network_inputs(self, data: str, control: str | None) -> Upstream:
+        """The gated network's graphs get conformers only for a model that reads them."""
+        if not (self.network.described and self.network.reads_coordinates(control)):
+            return self.inputs(data)
+        if (name := f"{data} with conformers") not in self._inputs:
+            shards = self._parsed(data, _CONFORMERS, described=True)
+            self._inputs[name] = {"shards": shards, "pieces": [self.pieces(data, shards)]}
+        return self._inputs[name]
+
+    def _parsed(self, data: str, geometry: set[str], described: bool) -> list[Artifact]:
+        parser = self.settings.molecules.model_dump(include=geometry)
+        spec = ParsingSpec(domain=self.name, parser=parser, described=described)
 
         def cut(shards: list[Artifact]) -> Artifact:
             """Mol-BERT's corpus is cut with the vocabulary of these very shards."""
@@ -88,7 +106,11 @@ class MoleculePlan(DomainPlan):
         )
 
     def _pieces(self, data: str, shards: list[Artifact], tokenizer: Artifact) -> Artifact:
-        spec = PiecesSpec(max_pieces=self.settings.molecules.max_pieces, windows=True)
+        spec = PiecesSpec(
+            max_pieces=self.settings.molecules.max_pieces,
+            windows=True,
+            implicit_hydrogens=ParsingSpec.of(shards[0]).described,
+        )
         upstream = {"rows": shards[0].upstream["rows"], "shards": shards, "tokenizer": [tokenizer]}
         return Artifact.of("pieces", data, spec, upstream, options=self.tolerance)
 

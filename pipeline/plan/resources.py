@@ -167,8 +167,11 @@ class Resources:
         pieces = stored / _PIECES_FILE_BYTES_A_PIECE or 40 * rows
         network = _network(artifact)
         # In units of width², for each piece.
-        work = {"encoder": 12 * model.layers, "network": network.layers * domain.layer_work if network else 0}
-        epochs = schedule.epochs * (len(spec.rate_factors) if isinstance(spec, ContextualFcmSpec) else 1)
+        of_network = network.work(model.width, domain.layer_work) / model.width**2 if network else 0
+        work = {"encoder": 12 * model.layers, "network": of_network}
+        epochs = schedule.epochs_for(rows) * (
+            len(spec.rate_factors) if isinstance(spec, ContextualFcmSpec) else 1
+        )
         trains = any(map(schedule.trains, work))
         # A part that trains goes forward and back in each epoch. A frozen encoder may lack its cache.
         passes = {part: epochs * (3 if schedule.trains(part) else 1) if trains else 1 for part in work}

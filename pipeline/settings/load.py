@@ -61,6 +61,8 @@ def _explain(error: ErrorDetails) -> str:
     if error["type"] in ("model_type", "dict_type"):
         return f"setting {key} cannot be {value!r}: it holds further settings, as in {{name: value}}."
     reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
+    if not key:  # It concerns several settings.
+        return f"{reason}."
     return f"setting {key}{'' if isinstance(value, dict) else f' cannot be {value!r}'}: {reason}."
 
 

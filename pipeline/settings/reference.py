@@ -7,7 +7,7 @@ from pipeline.locations import PROJECT
 from pipeline.settings.custom import CustomTask
 from pipeline.settings.load import flat_names, load_settings
 
-_PRESETS = ("quick", "cpu", "paper")
+_PRESETS = ("quick", "cpu", "paper", "strong")
 _INTRODUCTION = """\
 # Settings
 
@@ -28,14 +28,20 @@ Relative paths start at the working directory (`--directory`).
 The settings from `device` to `max_rejected`, and those under `cluster`, never cause a rebuild.
 The other settings choose the folders of the results that they affect: see [outputs.md](outputs.md).
 
-| Setting | `quick` | `cpu` | `paper` | Meaning |
-|---|---|---|---|---|
+| Setting | `quick` | `cpu` | `paper` | `strong` | Meaning |
+|---|---|---|---|---|---|
 """
 
 
 def _shown(name: str, value: Any) -> str:
     if name in ("tasks", "cells"):
-        return f"all {len(value)}" if name == "tasks" else f"the paper's {len(value)}"
+        return (
+            f"all {len(value)}"
+            if name == "tasks"
+            else f"the paper's {len(value)}"
+            if len(value) > 2
+            else _shown("", value)
+        )
     if name == "relations.variants":
         return "the paper's 8, and `hidden/dep`"
     if name == "overrides":

@@ -54,11 +54,17 @@ class Training(Section):
     """AdamW's decay of weight matrices."""
     clip_norm: Rate = 1.0
     """Largest gradient norm."""
+    min_steps: Natural = 0
+    """A small training set gets more epochs, up to 200, so that it has this many steps."""
+    patience: Annotated[Annotated[float, Field(gt=0, le=1), NUMBER] | None, NULLABLE] = None
+    """Training winds down early after this share of its epochs without a better score. Null is never."""
 
 
 class StructureTraining(Training):
     network_lr: Rate = 1e-3
-    """Peak learning rate of the GVP network."""
+    """Peak learning rate of the graph network."""
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    """`muon` trains the matrices of the network's layers with Muon, and all else with AdamW."""
     head_lr: Rate = 1e-3
     """Peak learning rate of a head that trains with other parts."""
 
@@ -85,6 +91,10 @@ class Pretrain(StructureTraining):
     """Width of the node head's projection."""
     arc_width: Count = 64
     """Width of the arc and label heads' projections."""
+    mask_nodes: Annotated[float, Field(gt=0, lt=1), NUMBER] = 0.15
+    """Share of the nodes that the gated network's pretraining hides and predicts."""
+    noise: Amount = 0.05
+    """Standard deviation (Å) of the noise that it adds to coordinates and predicts."""
 
 
 class Network(Section):
@@ -94,6 +104,21 @@ class Network(Section):
     """Vectors at each node."""
     dropout: Share = 0.1
     """Dropout of the GVP layers."""
+
+
+class Gated(Section):
+    layers: Count = 4
+    """Layers of the gated network."""
+    width: Annotated[int, Field(ge=8, multiple_of=8), NUMBER] = 96
+    """Scalars at each node."""
+    vector_channels: Annotated[int, Field(ge=4, multiple_of=4), NUMBER] = 16
+    """Vectors at each node."""
+    dropout: Share = 0.0
+    """Dropout of its layers."""
+    coordinates: bool = True
+    """Whether it reads coordinates. Without them, no conformer is built."""
+    cutoff: Rate = 5.0
+    """Atoms within this many Å see their distance and direction."""
 
 
 class DomainSettings(Section):
@@ -150,6 +175,7 @@ class Molecules(DomainSettings):
     encoder: Location = None
     """A Mol-BERT folder to use instead of training one."""
     molbert: MolBert = MolBert()
+    gated: Gated = Gated()
     corpus: Name = "auto"
     """What to pretrain on: `zinc`, `qm9`, or your own file or folder. `auto` is `qm9` with the sample."""
     corpus_column: Name = "smiles"
@@ -274,16 +300,16 @@ NetworkName = Annotated[str, one_of("network", NETWORK_SPECS)]
 
 
 class Settings(Section):
-    preset: Literal["quick", "cpu", "paper"] = "quick"
+    preset: Literal["quick", "cpu", "paper", "strong"] = "quick"
     """The defaults of all other settings."""
     data_dir: Location = None
     """The data folder. Unset, `quick` reads the sample and the other presets use `data/raw`."""
     encoder: Annotated[str | list[str], one_or_several(Name)] = "google/bert_uncased_L-2_H-128_A-2"
     """The text encoder: a hub name or a transformers folder. Each of a list gets its own rows."""
     network: Annotated[str | list[str], one_or_several(NetworkName)] = PAPER_NETWORK
-    """The [graph network](method.md): `gvp` is the paper's. Each of a list gets its own rows."""
+    """The [graph network](method.md): `gvp`, the paper's, or `gated`. Each of a list gets its own rows."""
     readout: Annotated[str, one_of("read-out", READOUT_NAMES)] = PAPER_READOUT
-    """How every cell and twin turns its nodes into a prediction: `mean` is the paper's."""
+    """How every cell and twin turns its nodes into a prediction: `mean`, the paper's, or `rich`."""
     custom: dict[CustomName, CustomTask] = {}
     """Your own tasks, by name: see below, and [own-data.md](own-data.md)."""
     tasks: Annotated[list[TaskName], AS_LIST, DISTINCT] = Field(
@@ -297,7 +323,7 @@ class Settings(Section):
     train_sizes: Annotated[list[Size], AS_LIST, UNREPEATED] = []
     """Numbers of training rows, each with its own rows in the tables. `all` is the whole split."""
     controls: Annotated[list[Annotated[str, one_of("control", CONTROLS)]], AS_LIST, UNREPEATED] = []
-    """Twins of each SAE cell for [effects.csv](effects.md): `chain`, `shuffled`, `scalar`, `mlp`, `gcn`."""
+    """[Twins](effects.md) of each SAE cell: `chain`, `shuffled`, `scalar`, `mlp`, `gcn`, `alone`."""
     rate_factors: Rates = [1.0]
     """Each multiplies all learning rates of every cell's fine-tunes for one try. Validation chooses."""
     overrides: dict[TaskName, FinetuneOverride] = {}
@@ -326,6 +352,16 @@ class Settings(Section):
     molecules: Molecules = Molecules()
     relations: Relations = Relations()
     cluster: Cluster = Cluster()
+
+    @model_validator(mode="after")
+    def _networks_have_controls(self) -> Self:
+        for control in self.controls:
+            able = [name for name, spec in NETWORK_SPECS.items() if control in spec.controls]
+            if set(able).isdisjoint(self.networks):
+                raise ValueError(
+                    f"the control {control} needs network: {' or '.join(able)}. Change one of them."
+                )
+        return self
 
     def domain(self, name: str) -> DomainSettings:
         return getattr(self, domain_named(name).section)

@@ -85,6 +85,17 @@ MOLECULE_GRAPH = pa.schema(
     ]
 )
 
+# What the gated network reads. The metadata's `node_features` gives the number of values that each of the
+# f features takes, `node_values` names the v numbers, and `relations` names each code.
+_DESCRIBED = [
+    pa.field("node_features", pa.list_(pa.uint8())),  # [n × f]
+    pa.field("node_values", pa.list_(pa.float32())),  # [n × v]
+    pa.field("relations", pa.list_(pa.uint8())),  # [n × n] what each source is to each target; 0 is nothing
+]
+
+# It has no edges, and no positions if it needs or gets no conformer.
+DESCRIBED_MOLECULE = pa.schema([*MOLECULE_GRAPH, *_DESCRIBED])
+
 PIECES = pa.schema(
     [
         ("piece_ids", _INTS),  # [p] every window, each with its special tokens

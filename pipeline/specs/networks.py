@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from pipeline.specs.base import Spec
 
 PAPER_NETWORK, PAPER_READOUT = "gvp", "mean"
-READOUT_NAMES = (PAPER_READOUT,)
+READOUT_NAMES = (PAPER_READOUT, "rich")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,10 +17,19 @@ class NetworkSpec(Spec):
     section: ClassVar[str]
     # The twins that it has.
     controls: ClassVar[tuple[str, ...]]
+    # Whether it reads the features of nodes and the relations of pairs, rather than edges.
+    described: ClassVar[bool] = False
 
     layers: int
     vector_channels: int
     dropout: float
+
+    def reads_coordinates(self, control: str | None) -> bool:
+        return control != "chain"
+
+    def work(self, encoder_width: int, layer_work: int) -> int:
+        """Multiplications for one node, for estimates. `layer_work` is the domain's."""
+        return self.layers * layer_work * encoder_width**2
 
     def stored(self) -> dict[str, Any]:
         return super().stored() | ({} if self.name == PAPER_NETWORK else {"name": self.name})
@@ -37,4 +46,21 @@ class GvpSpec(NetworkSpec):
     controls = ("chain", "shuffled", "scalar", "mlp", "gcn")
 
 
-NETWORK_SPECS: dict[str, type[NetworkSpec]] = {spec.name: spec for spec in (GvpSpec,)}
+@dataclass(frozen=True, kw_only=True)
+class GatedSpec(NetworkSpec):
+    name = section = "gated"
+    controls = (*GvpSpec.controls, "alone")
+    described = True
+
+    width: int
+    coordinates: bool
+    cutoff: float
+
+    def reads_coordinates(self, control: str | None) -> bool:
+        return self.coordinates and super().reads_coordinates(control)
+
+    def work(self, encoder_width: int, layer_work: int) -> int:
+        return self.layers * 20 * self.width**2
+
+
+NETWORK_SPECS: dict[str, type[NetworkSpec]] = {spec.name: spec for spec in (GvpSpec, GatedSpec)}

@@ -125,6 +125,8 @@ class ParsingSpec(Spec):
     parser: dict[str, Any] | None = None
     # Whether the rows mark two entities.
     mentions: bool = False
+    # Whether nodes get features and pairs relations, for a network that reads those.
+    described: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,6 +141,8 @@ class PiecesSpec(Spec):
     # Whether a long row is split, rather than cut.
     windows: bool
     markers: bool = False
+    # Whether hydrogens are left out, unless the data set brings its own coordinates.
+    implicit_hydrogens: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

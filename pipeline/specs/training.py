@@ -1,5 +1,6 @@
 """The specs of the stages that train. `settings.schema` describes most fields, under the same names."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,6 +9,8 @@ from pipeline.specs.base import Spec
 from pipeline.specs.networks import PAPER_READOUT, NetworkSpec
 
 PARTS = ("encoder", "network", "head")
+# Past this, a handful of rows has nothing more to teach.
+_MOST_ADDED_EPOCHS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,11 +25,19 @@ class Schedule(Spec):
     encoder_lr: float | None = None
     network_lr: float | None = None
     head_lr: float | None = None
+    optimizer: str = "adamw"
+    min_steps: int = 0
+    patience: float | None = None
 
     @property
     def rates(self) -> dict[str, float]:
         """The peak rate of each part that trains."""
         return {part: rate for part in PARTS if (rate := getattr(self, f"{part}_lr")) is not None}
+
+    def epochs_for(self, rows: int) -> int:
+        """More than `epochs`, if those would give a small set fewer than `min_steps`."""
+        enough = math.ceil(self.min_steps / math.ceil(max(rows, 1) / self.batch_size))
+        return max(self.epochs, min(enough, _MOST_ADDED_EPOCHS))
 
     def trains(self, part: str) -> bool:
         return part in self.rates
@@ -69,6 +80,8 @@ class PretrainSpec(BackboneSpec):
     mask_arcs: float
     node_width: int
     arc_width: int
+    mask_nodes: float = 0.15
+    noise: float = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)

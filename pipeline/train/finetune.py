@@ -22,6 +22,8 @@ from pipeline.train.loop import Trainer
 from pipeline.train.start import (
     embedding_width,
     frozen_encoder,
+    geometry_of,
+    input_details,
     seed_stream,
     starting_backbone,
     trained_parts,
@@ -63,6 +65,7 @@ def finetune(job: Job, out: Path) -> dict[str, Any]:
         train.examples.labels = train.truth
 
     backbone = starting_backbone(job, trainer, train.examples)
+    positions, vector_channels = geometry_of(backbone, train.examples)
     shape = HeadShape(
         task.kind,
         width=embedding_width(job, backbone),
@@ -71,6 +74,8 @@ def finetune(job: Job, out: Path) -> dict[str, Any]:
         summed=tuple(extensive),
         absolute_error=task.absolute_error,
         readout=spec.readout,
+        positions=positions,
+        vector_channels=vector_channels,
     )
     seed_stream(spec.seed, "head")
     model = TaskModel(backbone, shape).to(trainer.device).eval()
@@ -94,7 +99,7 @@ def finetune(job: Job, out: Path) -> dict[str, Any]:
     )
     warn_if_constant(task, results)
     description = {"domain": task.domain, "task": task.name, "labels": task.labels, "head": asdict(shape)}
-    save_model(out, backbone, model.head, frozen_encoder(job), description, scale)
+    save_model(out, backbone, model.head, frozen_encoder(job), description | input_details(job), scale)
     return {**details, **results, **training_details(job, len(train.examples))}
 
 

@@ -1,6 +1,5 @@
-"""The one training loop: AdamW with warm-up and linear decay, clipping, and the best epoch kept."""
+"""The one training loop: AdamW or Muon with warm-up and linear decay, clipping, and the best epoch kept."""
 
-import math
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -14,16 +13,21 @@ from accelerate.utils import gather_object, send_to_device
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
-from pipeline.batch.batches import RankShare, evaluation_order, load_batches, training_order
+from pipeline.batch.batches import RankShare, evaluation_order, load_batches, within_budget
 from pipeline.batch.examples import Dataset
 from pipeline.errors import PipelineError
 from pipeline.jobs.job import Job
 from pipeline.jobs.process import PROGRESS, log, on_stop_signals, pause_collector
 from pipeline.model.device import choose_device, uses_bf16
+from pipeline.score.convergence import has_converged
 from pipeline.specs.training import TrainingSpec
 from pipeline.train.checkpoint import Checkpoints
+from pipeline.train.course import Course, rate_factor
 from pipeline.train.curve import Curve
+from pipeline.train.muon import MuonAdamW, layer_matrices
 from pipeline.train.progress import Progress
+
+__all__ = ["Trainer", "Validation", "rate_factor"]
 
 # The loss is read back this often. In between, the host never waits for a GPU.
 _STEPS_BETWEEN_REPORTS = 50
@@ -32,12 +36,6 @@ _WORTH_SAVING = 0.1
 
 # Returns a score, higher being better, and the metrics for the curve.
 Validation = Callable[[], tuple[float, dict[str, float]]]
-
-
-def rate_factor(step: int, total: int, warmup: float) -> float:
-    """The share of the peak rate at a step counted from 0. No step has a rate of zero."""
-    rising = math.ceil(warmup * total)
-    return (step + 1) / rising if step < rising else (total - step) / (total - rising)
 
 
 class _Stop(PipelineError):
@@ -70,13 +68,13 @@ class Trainer:
         self.resumed: dict[str, Any] = {"steps": [], "seconds": 0.0}
 
     def total_steps(self, dataset: Dataset) -> int:
-        return int(self.plan.epochs * math.ceil(len(dataset.lengths) / self.plan.batch_size))
+        return Course(self.plan, dataset, self._seed).steps()
 
     def apply(
         self, function: Callable[[Batch], Any], dataset: Dataset, at_most: int | None = None
     ) -> Iterator[tuple[list[int], Any]]:
         """The rows of each batch and the function's value for it, without gradients."""
-        order = evaluation_order(dataset.lengths, self.plan.batch_size, at_most)
+        order = within_budget(evaluation_order(dataset.lengths, self.plan.batch_size, at_most), dataset)
 
         def values() -> Iterator[Any]:
             for batch in load_batches(dataset, order[self._rank :: self._ranks], self.device, self._workers):
@@ -102,7 +100,8 @@ class Trainer:
     ) -> dict[str, Any]:
         """Train `parts`, each at its rate, on the loss `model(batch)`. Ends at the best epoch."""
         self._fits += 1
-        total = self.total_steps(dataset)
+        course = Course(self.plan, dataset, self._seed)
+        total = course.steps()
         model.to(self.device)
         optimizer = self._optimizer(parts)
         peaks = [group["lr"] for group in optimizer.param_groups]
@@ -112,12 +111,16 @@ class Trainer:
 
         with on_stop_signals(self._signals.append if self._rank == 0 else lambda number: None):
             try:
-                while progress.epoch <= self.plan.epochs:
-                    self._train_epoch(prepared.train(), optimizer, peaks, dataset, progress)
+                while progress.epoch <= course.last_epoch(progress.stalled):
+                    self._train_epoch(prepared.train(), optimizer, peaks, dataset, course, progress)
                     prepared.eval()
                     score, metrics = validate()
                     progress.curve.record(progress.epoch, progress.step, "valid", metrics)
-                    progress.end_epoch(score, is_last=progress.epoch == self.plan.epochs)
+                    progress.end_epoch(score, is_last=progress.epoch == course.last_epoch(progress.stalled))
+                    if progress.stalled is None and course.has_stalled(
+                        progress.epoch - 1, progress.best_epoch
+                    ):
+                        progress.stalled = progress.epoch - 1
                 self._pause(progress, _WORTH_SAVING)
             except _Stop as stop:
                 self._checkpoints.save(self._fits, *progress.snapshot())
@@ -129,6 +132,7 @@ class Trainer:
             "best_epoch": progress.best_epoch,
             "best_score": progress.best_score,
             "steps": progress.step,
+            "converged": progress.stalled is not None or has_converged(progress.scores),
             "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu",
             "devices": self._ranks,
             "precision": self.precision,
@@ -143,14 +147,19 @@ class Trainer:
             log.log(PROGRESS, "resuming at step %d of %d", progress.step, total)
 
     def _train_epoch(
-        self, model: nn.Module, optimizer: Any, peaks: list[float], dataset: Dataset, progress: Progress
+        self,
+        model: nn.Module,
+        optimizer: Any,
+        peaks: list[float],
+        dataset: Dataset,
+        course: Course,
+        progress: Progress,
     ) -> None:
-        total, by_length = self.total_steps(dataset), self.plan.batching == "length"
-        order = training_order(dataset.lengths, self.plan.batch_size, by_length, self._seed, progress.epoch)
+        order = course.order(progress.epoch)
         own = dataset if self._ranks == 1 else RankShare(dataset, self._rank, self._ranks)
         for batch in load_batches(own, order[progress.done :], self.device, self._workers):
             for group, peak in zip(optimizer.param_groups, peaks, strict=True):
-                group["lr"] = peak * rate_factor(progress.step, total, self.plan.warmup)
+                group["lr"] = peak * course.rate(progress.step, progress.stalled)
             if self._rank:  # Their dropout must differ from rank 0's, whose state alone is saved.
                 torch.manual_seed(
                     int(np.random.default_rng([self._seed, self._rank, progress.step]).integers(2**63))
@@ -184,9 +193,15 @@ class Trainer:
     def _optimizer(self, parts: Sequence[tuple[nn.Module, float]]) -> torch.optim.Optimizer:
         groups = []
         for part, rate in parts:
-            trained = [parameter for parameter in part.parameters() if parameter.requires_grad]
+            by_muon = layer_matrices(part) if self.plan.optimizer == "muon" else []
+            groups.append(
+                {"params": by_muon, "lr": rate, "weight_decay": self.plan.weight_decay, "muon": True}
+            )
+            trained = [
+                p for p in part.parameters() if p.requires_grad and not any(p is each for each in by_muon)
+            ]
             matrices, others = [p for p in trained if p.ndim > 1], [p for p in trained if p.ndim <= 1]
             groups.append({"params": matrices, "lr": rate, "weight_decay": self.plan.weight_decay})
             groups.append({"params": others, "lr": rate, "weight_decay": 0.0})
         with pause_collector():
-            return torch.optim.AdamW([group for group in groups if group["params"]], fused=True)
+            return MuonAdamW([group for group in groups if group["params"]], fused=True)

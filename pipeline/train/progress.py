@@ -29,6 +29,9 @@ class Progress:
         self.best_epoch = 0
         self.best_score: float | None = None
         self.resumed_at: list[int] = []
+        # Each epoch's validation score, and the epoch after which training winds down early.
+        self.scores: list[float] = []
+        self.stalled: int | None = None
         # Since the last report.
         self.losses: list[Tensor] = []
         self._best_weights: list[Tensor] = []
@@ -49,6 +52,7 @@ class Progress:
 
     def end_epoch(self, score: float, is_last: bool) -> None:
         """After the last, the model has the best epoch's weights."""
+        self.scores.append(score)
         # On a tie the later epoch wins: a metric that has not moved must not keep the least training.
         if self.best_score is None or score >= self.best_score:
             self.best_score, self.best_epoch = score if math.isfinite(score) else None, self.epoch
@@ -63,7 +67,12 @@ class Progress:
 
     def snapshot(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state = {name: getattr(self, name) for name in _COUNTERS}
-        state |= {"losses": self.read_losses(), **self.curve.snapshot()}
+        state |= {
+            "losses": self.read_losses(),
+            "scores": self.scores,
+            "stalled": self.stalled,
+            **self.curve.snapshot(),
+        }
         lists = {"weights": self.parameters, "best": self._best_weights}
         tensors = {f"{kind}.{at}": each for kind, values in lists.items() for at, each in enumerate(values)}
         tensors |= self._buffers
@@ -80,6 +89,7 @@ class Progress:
 
         for name in _COUNTERS:
             setattr(self, name, state[name])
+        self.scores, self.stalled = list(state.get("scores", ())), state.get("stalled")
         self.resumed_at = [*self.resumed_at, self.step]
         self.losses = list(torch.tensor(state["losses"], device=self._device))
         self.curve.restore(state)

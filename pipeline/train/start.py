@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from pipeline.batch.examples import Examples
+from pipeline.controls import NO_ENCODER, WITHOUT_VECTORS
 from pipeline.jobs.job import Job
 from pipeline.jobs.manifest import read_manifest
 from pipeline.jobs.process import log
@@ -31,7 +32,11 @@ def starting_backbone(job: Job, trainer: Trainer, examples: Examples) -> Backbon
     """The parts that have a learning rate in the job's schedule are trainable, and the others frozen."""
     spec = BackboneSpec.of(job)
     _warn_of_sample_pretraining(job)
-    encoder = None if examples.cache else Encoder.load(job.input("encoder") / "encoder")
+    encoder = (
+        None
+        if examples.cache or spec.control == NO_ENCODER
+        else Encoder.load(job.input("encoder") / "encoder")
+    )
     backbone = Backbone(encoder, None).to(trainer.device).eval()
     if pretrained := job.optional_input("network"):
         backbone.network = load_network(pretrained)
@@ -56,6 +61,27 @@ def starting_backbone(job: Job, trainer: Trainer, examples: Examples) -> Backbon
 def embedding_width(job: Job, backbone: Backbone) -> int:
     """A cached encoder is not loaded, so its manifest is asked."""
     return backbone.network.shape.width if backbone.network else read_manifest(job.input("encoder"))["width"]
+
+
+def geometry_of(backbone: Backbone, examples: Examples) -> tuple[bool, int]:
+    """Whether a read-out gets the nodes' positions in space, and how many vectors it gets there."""
+    shape = backbone.network.shape if backbone.network else None
+    if shape is None or not shape.reads_coordinates or "positions" not in examples.graphs.schema.names:
+        return False, 0
+    return True, 0 if shape.control in WITHOUT_VECTORS else shape.vector_channels
+
+
+def input_details(job: Job) -> dict[str, bool]:
+    """For a saved model's description: whether most of what it learnt from came with its own coordinates."""
+    pieces = read_manifest(job.input("pieces"))
+    if "given_coordinates" in pieces:
+        return {"given_coordinates": pieces["given_coordinates"]}
+    # The paper's graphs do not count them, but their files may have been drawings.
+    flat = sum(
+        read_manifest(each)["fallbacks"].get("flat_coordinates_replaced", 0) for each in job.inputs("shards")
+    )
+    is_drawn = flat > sum(count["kept"] for count in pieces["counts"].values()) / 2
+    return {"given_coordinates": False} if is_drawn else {}
 
 
 def _warn_of_sample_pretraining(job: Job) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Batch
 
-from pipeline.batch.batches import by_row, evaluation_order, load_batches
+from pipeline.batch.batches import by_row, evaluation_order, load_batches, within_budget
 from pipeline.batch.examples import Examples
 from pipeline.batch.rewiring import rewired
 from pipeline.encode.inputs import kept_nodes
@@ -47,7 +47,7 @@ class Networks:
             self._backbone = load_backbone(recipe.folder).to(self._device)
 
     def _apply(self, function: Callable[[Batch], Any], examples: Examples) -> Iterator[tuple[list[int], Any]]:
-        order = evaluation_order(examples.lengths, _BATCH_ROWS)
+        order = within_budget(evaluation_order(examples.lengths, _BATCH_ROWS), examples)
         for rows, batch in zip(order, load_batches(examples, order, self._device), strict=True):
             with torch.no_grad():
                 value = function(batch)

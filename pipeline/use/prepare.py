@@ -8,11 +8,16 @@ import pyarrow as pa
 from pipeline.domain import Parser, domain_named
 from pipeline.encode.pieces import PieceCutter
 from pipeline.errors import PipelineError
+from pipeline.jobs.manifest import read_json
+from pipeline.locations import DESCRIPTION
+from pipeline.model.networks import shape_from
 from pipeline.parse.job import make_parser
 from pipeline.read.lines import Rejected, Row
 from pipeline.shard.records import PIECES
 from pipeline.shard.store import Shards
 from pipeline.use.recipe import Recipe
+
+GENERATED = "generated conformer (the model learnt from given coordinates)"
 
 
 class Preparer:
@@ -20,6 +25,11 @@ class Preparer:
         """`pipeline` is the spaCy pipeline's folder, if there is one."""
         self._recipe, self._pipeline = recipe, pipeline
         self._domain = domain_named(recipe.parsing["domain"])
+        description, task = read_json(recipe.folder / DESCRIPTION), recipe.task
+        shape = description.get("network")
+        self._reads_coordinates = bool(shape) and shape_from(shape).reads_coordinates
+        # Where it is not recorded, a task without input columns was read from files of coordinates.
+        self._learnt_given = description.get("given_coordinates", bool(task and not task.columns))
         self._parsers: dict[tuple[bool, bool], Parser] = {}
         self._cutters: dict[tuple[bool, bool], PieceCutter] = {}
 
@@ -32,6 +42,8 @@ class Preparer:
                     "the parser a spaCy pipeline that makes trees of the same style."
                 )
             settings = self._recipe.parsing | {"mentions": has_mentions}
+            if settings.get("described") and not self._reads_coordinates:
+                settings["parser"] = None  # so that it builds no conformers
             self._parsers[key] = make_parser(settings, self._pipeline if needs_pipeline else None)
         return self._parsers[key]
 
@@ -40,19 +52,29 @@ class Preparer:
         usable = [row for row in rows if "error" not in row]
         graphs = iter(self._parser(usable[0]).parse(usable) if usable else ())
         found = [row if "error" in row else next(graphs) for row in rows]
-        return [{"error": graph.reason} if isinstance(graph, Rejected) else graph for graph in found]
+        return [
+            {"error": graph.reason} if isinstance(graph, Rejected) else self._noted(graph) for graph in found
+        ]
+
+    def _noted(self, graph: Row) -> Row:
+        is_generated = len(graph.get("positions") or ()) and not graph.get("given_coordinates", True)
+        if is_generated and self._reads_coordinates and self._learnt_given:
+            graph["notes"] = [*graph["notes"], GENERATED]
+        return graph
 
     def shards(self, graphs: list[Row], whole: bool) -> tuple[Shards, Shards]:
         """The graphs and their pieces. `whole` keeps every word of a single text, whatever training did."""
         cutting = self._recipe.cutting
         assert cutting is not None
-        pieces = []
+        pieces, heavy_only = [], cutting.get("implicit_hydrogens", False) and not self._learnt_given
         for graph in graphs:
             is_pair = len(graph.get("text", ())) > 1
             key = (whole or cutting["windows"]) and not is_pair, "mentions" in graph and "markers" in cutting
             if key not in self._cutters:
                 folder = self._recipe.parts["encoder"]
-                self._cutters[key] = PieceCutter(folder, cutting["unknown_id"], cutting["max_pieces"], *key)
+                self._cutters[key] = PieceCutter(
+                    folder, cutting["unknown_id"], cutting["max_pieces"], *key, heavy_only
+                )
             before = self._cutters[key].truncated
             pieces.append(self._cutters[key].cut(graph))
             if self._cutters[key].truncated > before:

@@ -52,9 +52,10 @@ class Molecule(Domain):
         return Identifier(by_scaffold=split == "scaffold")
 
     def parser(self, spec: ParsingSpec, pipeline: Path | None) -> Parser:
+        from pipeline.parse.described import DescribedParser
         from pipeline.parse.molecule import MoleculeParser
 
-        return MoleculeParser(**spec.parser or {})
+        return (DescribedParser if spec.described else MoleculeParser)(**spec.parser or {})
 
     def sentences(self, graph: "Row", tokenizer: "Tokenizer", unknown: int) -> list["Sentence"]:
         from pipeline.encode.alignment import Sentence

@@ -19,6 +19,8 @@ def _bonds_only(column: Column) -> Changes:
 def _permuted_coordinates(column: Column) -> Changes:
     """Atom `moved[i]` takes the place of atom i, with that place's neighbours and bonds."""
     elements = column("node_label")
+    if not len(column("positions")):
+        return {}
     moved = generator_for(elements, column("arc_head")).permutation(len(elements))
     return {
         **_atom_edges(moved[column("edge_source")], moved[column("edge_target")]),

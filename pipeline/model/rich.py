@@ -1,0 +1,97 @@
+"""The rich read-out: several poolings of the nodes, and where they have positions, their moments."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import silu
+from torch_geometric.data import Batch
+
+from pipeline.model.head import HeadShape, Readout, graph_sums
+from pipeline.model.network import NetworkOutput
+
+_WIDTH, _HEADS = 96, 4
+# Keeps the gradient of a zero dipole's length finite.
+_EPSILON = 1e-6
+
+
+def _small(layer: nn.Linear) -> nn.Linear:
+    with torch.no_grad():
+        layer.weight.mul_(0.1)
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _maxima(values: Tensor, batch: Batch) -> Tensor:
+    """[N, width] to [G, width]."""
+    return torch.segment_reduce(values, "max", lengths=batch.sizes, unsafe=True)
+
+
+class RichReadout(Readout):
+    """Each output has a dipole and a second moment of its own, and uses them as far as they help."""
+
+    needs_vectors = True
+
+    def __init__(self, shape: HeadShape) -> None:
+        super().__init__(shape)
+        self.node = nn.Linear(shape.width, 2 * _WIDTH)
+        self.attention = nn.Linear(_WIDTH, _HEADS + 1)  # The last finds the centre.
+        pooled = _WIDTH if shape.kind == "tagging" else 4 * _WIDTH
+        self.direct = _small(nn.Linear(pooled, shape.outputs))
+        self.hidden, self.last = nn.Linear(pooled, _WIDTH), _small(nn.Linear(_WIDTH, shape.outputs))
+        # Last, so that all else starts as in a cell without positions.
+        if shape.positions:
+            self.charges_and_masses = _small(nn.Linear(_WIDTH, 2 * shape.outputs))
+            self.own_moments = nn.Parameter(torch.ones(2, shape.outputs))
+            self.all_moments = _small(nn.Linear(2 * shape.outputs, _WIDTH, bias=False))
+        if shape.vector_channels:
+            self.dipoles = _small(nn.Linear(shape.vector_channels, shape.outputs, bias=False))
+
+    def summarise(self, nodes: NetworkOutput, batch: Batch) -> Tensor:
+        """[N, width + 3 + 3 × C]: each node's scalars, position and vectors, as far as it has them."""
+        parts = [nodes.embedding, *([batch.pos] if self.shape.positions else [])]
+        if self.shape.vector_channels:
+            assert nodes.vectors is not None
+            parts.append(nodes.vectors.permute(1, 2, 0).flatten(1))
+        return torch.cat([part.to(self.node.weight.dtype) for part in parts], 1)
+
+    def forward(self, features: Tensor, batch: Batch) -> Tensor:
+        shape = self.shape
+        scalars, positions, vectors = features.split(
+            [shape.width, 3 * shape.positions, 3 * shape.vector_channels], 1
+        )
+        plain, bent = self.node(scalars).chunk(2, 1)
+        nodes = plain + silu(bent)
+        if shape.kind == "tagging":
+            return self.direct(nodes) + self.last(silu(self.hidden(nodes)))
+
+        logits = self.attention(nodes)
+        odds = (logits - _maxima(logits.detach(), batch)[batch.batch]).exp()
+        shares = odds / graph_sums(odds, batch).index_select(0, batch.batch)  # [N, heads + 1]
+        attended = (nodes.unflatten(1, (_HEADS, -1)) * shares[:, :_HEADS, None]).flatten(1)
+        sums, sizes = graph_sums(nodes, batch), batch.sizes[:, None]
+        pooled = torch.cat(
+            [sums / shape.typical_size, sums / sizes, _maxima(nodes, batch), graph_sums(attended, batch)], 1
+        )
+        outputs, hidden = self.direct(pooled), self.hidden(pooled)
+        if shape.positions:
+            moments = self._moments(nodes, positions, vectors, shares[:, _HEADS:], batch)
+            outputs = outputs + (moments * self.own_moments).sum(1)
+            hidden = hidden + self.all_moments(moments.flatten(1))
+        return outputs + self.last(silu(hidden))
+
+    def _moments(
+        self, nodes: Tensor, positions: Tensor, vectors: Tensor, shares: Tensor, batch: Batch
+    ) -> Tensor:
+        """[G, 2, outputs]: ‖Σ q r + μ‖ with charges q that sum to zero, and Σ m ‖r - c‖² about a centre c."""
+        charges, masses = self.charges_and_masses(nodes).chunk(2, 1)
+        # About the mean position, equal charges cancel, so only their differences count.
+        r = positions - (graph_sums(positions, batch) / batch.sizes[:, None])[batch.batch]
+        dipoles = graph_sums(r[:, :, None] * charges[:, None], batch)  # [G, 3, outputs]
+        if self.shape.vector_channels:
+            dipoles = dipoles + self.dipoles(graph_sums(vectors, batch).unflatten(1, (3, -1)))
+        offsets = r - graph_sums(r * shares, batch).index_select(0, batch.batch)
+        # A compact body's second moment grows with its size to the power 5/3.
+        spreads = graph_sums(
+            offsets.square().sum(1, keepdim=True) * masses, batch
+        ) / self.shape.typical_size ** (5 / 3)
+        return torch.stack([(dipoles.square().sum(1) + _EPSILON).sqrt(), spreads], 1)

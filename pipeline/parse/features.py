@@ -1,0 +1,100 @@
+"""What a chemist reads off a structural formula, for each atom and each pair of atoms."""
+
+import numpy as np
+from rdkit import Chem
+from rdkit.Chem import rdCIPLabeler, rdMolDescriptors, rdPartialCharges
+
+from pipeline.elements import ELEMENTS
+
+_CONFIGURATIONS = {label: index for index, label in enumerate("RSrs", start=1)}
+_HYBRIDISATIONS = {name: index for index, name in enumerate(("S", "SP", "SP2", "SP3"), start=1)}
+# The number of values that each takes. A larger count has the last value. The element comes first.
+ATOM_FEATURES = {
+    "element": len(ELEMENTS),
+    "heavy_neighbours": 7,
+    "hydrogens": 5,
+    "charge": 5,
+    "aromatic": 2,
+    "smallest_ring": 9,
+    "rings": 4,
+    "hybridisation": 1 + len(_HYBRIDISATIONS),
+    "radical": 2,
+    "configuration": 1 + len(_CONFIGURATIONS),
+}
+# The atom's part in three of RDKit's descriptors, and its Gasteiger charge, each with its typical size.
+ATOM_VALUES = {"logp": 0.5, "refractivity": 4.0, "polar_surface": 15.0, "partial_charge": 0.25}
+BONDS = ("SINGLE", "DOUBLE", "TRIPLE", "AROMATIC", "OTHER", "CONJUGATED", "E", "Z")
+_LONGEST_PATH = 8
+RELATIONS = ("none", *BONDS, *(f"{bonds} bonds apart" for bonds in range(2, _LONGEST_PATH + 1)))
+# An ordinary centre takes a few hundred. In a cage, the search need not end.
+_CIP_ITERATIONS = 20_000
+
+
+def label_configurations(molecule: Chem.Mol) -> None:
+    """R, S, E and Z by the Cahn-Ingold-Prelog rules, wherever the molecule has stereo tags."""
+    Chem.AssignStereochemistry(molecule, cleanIt=False, force=True)
+    try:
+        rdCIPLabeler.AssignCIPLabels(molecule, maxRecursiveIterations=_CIP_ITERATIONS)
+    except RuntimeError:  # RDKit's older rules are rougher, but always end.
+        Chem.AssignStereochemistry(molecule, cleanIt=True, force=True)
+
+
+def _label(part: Chem.Atom | Chem.Bond) -> str:
+    return part.GetProp("_CIPCode") if part.HasProp("_CIPCode") else ""
+
+
+def atom_features(molecule: Chem.Mol) -> np.ndarray:
+    """[atoms, features], for a molecule whose hydrogens are atoms."""
+    rings, rows = molecule.GetRingInfo(), []
+    for index in range(molecule.GetNumAtoms()):
+        atom = molecule.GetAtomWithIdx(index)
+        hydrogens = atom.GetTotalNumHs(includeNeighbors=True)
+        rows.append(
+            (
+                atom.GetAtomicNum(),
+                atom.GetTotalDegree() - hydrogens,
+                hydrogens,
+                atom.GetFormalCharge() + ATOM_FEATURES["charge"] // 2,
+                atom.GetIsAromatic(),
+                rings.MinAtomRingSize(index),
+                rings.NumAtomRings(index),
+                _HYBRIDISATIONS.get(atom.GetHybridization().name, 0),
+                atom.GetNumRadicalElectrons(),
+                _CONFIGURATIONS.get(_label(atom), 0),
+            )
+        )
+    return np.clip(rows, 0, np.array(list(ATOM_FEATURES.values())) - 1)
+
+
+def atom_values(molecule: Chem.Mol, steps: np.ndarray) -> np.ndarray:
+    """[atoms, values]. A heavy atom's values include those of its hydrogens, which a model may leave out."""
+    rdPartialCharges.ComputeGasteigerCharges(molecule)
+    atoms = [molecule.GetAtomWithIdx(index) for index in range(molecule.GetNumAtoms())]
+    values = np.column_stack(
+        [
+            rdMolDescriptors._CalcCrippenContribs(molecule),
+            rdMolDescriptors._CalcTPSAContribs(molecule),
+            [atom.GetDoubleProp("_GasteigerCharge") for atom in atoms],
+        ]
+    )
+    values = np.nan_to_num(values, posinf=0, neginf=0)  # Gasteiger's method knows few metals.
+    is_hydrogen = np.array([atom.GetAtomicNum() == 1 for atom in atoms])
+    values += ((steps == 1) & is_hydrogen & ~is_hydrogen[:, None]) @ values
+    return values / np.array(list(ATOM_VALUES.values()))
+
+
+def bond_steps(molecule: Chem.Mol) -> np.ndarray:
+    """[atoms, atoms]: the bonds on the shortest path."""
+    return Chem.GetDistanceMatrix(molecule, force=True)
+
+
+def atom_relations(molecule: Chem.Mol, steps: np.ndarray) -> np.ndarray:
+    """[atoms, atoms] indices into RELATIONS."""
+    relations = np.where((steps > 1) & (steps <= _LONGEST_PATH), steps + len(BONDS) - 1, 0).astype(np.uint8)
+    for index in range(molecule.GetNumBonds()):
+        bond = molecule.GetBondWithIdx(index)
+        name = _label(bond) if _label(bond) in BONDS else bond.GetBondType().name
+        name = "CONJUGATED" if name == "SINGLE" and bond.GetIsConjugated() else name
+        ends = bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()
+        relations[ends] = relations[ends[::-1]] = RELATIONS.index(name if name in BONDS else "OTHER")
+    return relations

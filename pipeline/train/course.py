@@ -1,0 +1,53 @@
+"""The course of one fit: each epoch's batches, and each step's share of the peak rates."""
+
+import math
+from functools import cached_property
+from itertools import accumulate
+
+from pipeline.batch.batches import training_order, within_budget
+from pipeline.batch.examples import Dataset
+from pipeline.specs.training import Schedule
+
+# Winding down takes this share of the planned epochs. Stopping at a high rate would waste what decay gains.
+_WINDING_DOWN = 0.15
+
+
+def rate_factor(step: int, total: int, warmup: float) -> float:
+    """The share of the peak rate at a step counted from 0. No step has a rate of zero."""
+    rising = math.ceil(warmup * total)
+    return (step + 1) / rising if step < rising else (total - step) / (total - rising)
+
+
+class Course:
+    """`stalled` is the epoch after which training winds down, or None while it follows the plan."""
+
+    def __init__(self, schedule: Schedule, dataset: Dataset, seed: int) -> None:
+        self._schedule, self._dataset, self._seed = schedule, dataset, seed
+        self.epochs = schedule.epochs_for(len(dataset.lengths))
+
+    def order(self, epoch: int) -> list[list[int]]:
+        size, by_length = self._schedule.batch_size, self._schedule.batching == "length"
+        order = training_order(self._dataset.lengths, size, by_length, self._seed, epoch)
+        return within_budget(order, self._dataset)
+
+    @cached_property
+    def _steps_after(self) -> list[int]:
+        return [0, *accumulate(len(self.order(epoch)) for epoch in range(1, self.epochs + 1))]
+
+    def last_epoch(self, stalled: int | None = None) -> int:
+        if stalled is None:
+            return self.epochs
+        return min(self.epochs, stalled + math.ceil(_WINDING_DOWN * self.epochs))
+
+    def steps(self, stalled: int | None = None) -> int:
+        return self._steps_after[self.last_epoch(stalled)]
+
+    def has_stalled(self, epoch: int, best_epoch: int) -> bool:
+        patience = self._schedule.patience
+        return patience is not None and epoch - best_epoch >= patience * self.epochs
+
+    def rate(self, step: int, stalled: int | None) -> float:
+        if stalled is None:
+            return rate_factor(step, self.steps(), self._schedule.warmup)
+        start, end = self._steps_after[stalled], self.steps(stalled)
+        return self.rate(start, None) * (end - step) / (end - start)
