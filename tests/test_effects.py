@@ -8,10 +8,12 @@ import pytest
 from scipy.special import ndtr
 
 from pipeline.jobs.manifest import write_json
-from pipeline.score.intervals import bootstrap_weights, discoveries, paired_effect
+from pipeline.score.intervals import Effect, bootstrap_weights, discoveries, paired_effect
 from pipeline.score.metrics import score
 from pipeline.score.resampling import weighted_metrics
 from pipeline.score.results import Predictions, write_results
+from pipeline.tables.effects import effects_table
+from pipeline.tables.rates import choose_rates
 from pipeline.tables.write import write_table
 from pipeline.tasks import TASKS, custom_task
 from tests.support import plan_for
@@ -143,7 +145,7 @@ def test_verdicts_respect_each_metrics_direction(run):
     others = ["none-fm-fm", "sae-sae-all:chain", "sae-sae-all:gcn", "none-sae-all"]
     write_table("effects.csv", runs, {}, {"own": [["sae-sae-all", other] for other in others]})
     effects = pd.read_csv("effects.csv")
-    assert ",".join(effects.columns) == "task,metric,a,b,delta,low,high,verdict,data"
+    assert ",".join(effects.columns) == "task,metric,a,b,delta,low,high,verdict,data,network,encoder,size"
     assert effects.groupby("b", sort=False)["verdict"].agg(list).tolist() == [
         ["better"] * 4,
         ["unclear"] * 4,
@@ -166,6 +168,27 @@ def test_validation_chooses_the_rate_for_all_seeds_together(run):
     assert pd.read_csv("runs.csv")["path"].unique().tolist() == runs[2:]
     with open("runs.md", encoding="utf-8") as notes:
         assert "own none-fm-fm ×3 (edge)" in notes.read()
+
+
+def test_each_size_chooses_its_own_rate(run):
+    tried = [(10, 1, 0.9), (10, 3, 0.8), (20, 1, 0.1), (20, 3, 0.9)]
+    runs = [run("none-fm-fm", 0, 1, best, size=size, rate_factor=factor) for size, factor, best in tried]
+    chosen, (note,) = choose_rates(runs)
+    assert chosen == [runs[0], runs[3]]
+    assert "(size 10) ×1" in note and "(size 20) ×3" in note
+
+
+def test_false_discoveries_are_controlled_over_all_sizes_together(run, monkeypatch):
+    cells = ["none-sae-all", "none-fm-fm"]
+    runs = [run(cell, 0, 1, size=size) for size in (10, 20, 30) for cell in cells]
+    # Alone, the first size's four metrics would pass.
+    p_values = iter([0.03] * 4 + [0.9] * 8)
+    monkeypatch.setattr(
+        "pipeline.tables.effects.paired_effect", lambda *_: Effect(1.0, 0.5, 1.5, next(p_values))
+    )
+    effects = effects_table(runs, {"own": [cells]}).rows
+    assert effects["size"].tolist() == [10] * 4 + [20] * 4 + [30] * 4
+    assert set(effects["verdict"]) == {"unclear"}
 
 
 def test_the_plan_adds_what_effects_need_and_leaves_the_papers_tables_alone(workdir):

@@ -7,6 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from pipeline.plan.rules import Rules
@@ -32,6 +33,15 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
+
+
+def without_geometry(file):
+    """As for a network that needs neither coordinates nor edges."""
+    shard = pa.ipc.open_file(file.read_bytes()).read_all()
+    emptied = {name: [] for name in shard.column_names if name == "positions" or name.startswith("edge_")}
+    assert len(emptied) >= 3
+    with pa.ipc.new_file(file, shard.schema) as writer:
+        writer.write_table(pa.Table.from_pylist([row | emptied for row in shard.to_pylist()], shard.schema))
 
 
 def test_the_report_is_whole_self_contained_and_keeps_users_text_as_text(
@@ -62,6 +72,8 @@ def test_the_report_is_whole_self_contained_and_keeps_users_text_as_text(
     build_all(rules.plan.needed())
     for table in ("effects", "runs"):
         write_table(f"results/tables/{table}.csv", **rules.table(type("Wildcards", (), {"table": table})))
+    for file in Path("results/shards").glob("smp.*/test.arrow"):
+        without_geometry(file)
     write_report("results/report.html", config)
 
     page = Page(Path("results/report.html").read_text(encoding="utf-8"))

@@ -1,5 +1,6 @@
 """Everything that a set of settings calls for: the runs behind each table, and all that they need."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, cast
 
@@ -18,7 +19,22 @@ from pipeline.tasks import SCORE_TABLES, TASKS
 
 class TableInputs(NamedTuple):
     runs: list[Artifact]
+    # For the first network and encoder. `Plan.counted` has those of all.
     pieces: dict[str, Artifact]
+
+
+class Counted(NamedTuple):
+    """The pieces of a task or corpus, which count the rows that one network and encoder get."""
+
+    data: str
+    network: str | None
+    encoder: str | None
+    pieces: Artifact
+
+    @property
+    def listed(self) -> tuple[str, str | None, str | None, str]:
+        """As the tables take it."""
+        return self.data, self.network, self.encoder, self.pieces.folder
 
 
 def with_upstream(artifacts: Iterable[Artifact], seen: set[str] | None = None) -> Iterator[Artifact]:
@@ -50,7 +66,7 @@ class Plan:
         by_default = "tasks" not in settings.model_fields_set
         self.skipped = ["semeval"] if by_default and self.folder.lacks("semeval") else []
         self.tasks = [task for task in settings.tasks if task not in self.skipped]
-        counted = [self._pieces_of(task) for task in settings.tasks]
+        counted = [each.pieces for task in settings.tasks for each in self._pieces_of(task)]
         everything = with_upstream(
             [*(run for task in settings.tasks for run in self._all_runs(task)), *counted]
         )
@@ -107,33 +123,58 @@ class Plan:
         rows = {row for each in self.contrasts(task) for row in (each.a, each.b)}
         return [run for run in self._all_runs(task) if run.run_key.row in rows]
 
-    def _pieces_of(self, task: str) -> Artifact:
-        return self.domain_of(task).inputs(task)["pieces"][0]
+    def _pieces_of(self, task: str) -> list[Counted]:
+        """Static FCM rests on no variant, so with nothing else the first one counts the rows."""
+        used = {(run.run_key.network, run.run_key.encoder) for run in self.runs[task]}
+        plans = [each for each in self.variants_of(task) if (each.network.name, each.encoder_name) in used]
+        return [
+            Counted(task, each.network.name, each.encoder_name, each.inputs(task)["pieces"][0])
+            for each in plans or [self.domain_of(task)]
+        ]
+
+    def _corpora(self, tasks: list[str]) -> list[Counted]:
+        variants: dict[tuple[str | None, str | None], list[Artifact]] = defaultdict(list)
+        for run in (run for task in tasks for run in self.runs[task]):
+            variants[run.run_key.network, run.run_key.encoder].append(run)
+        return [
+            Counted(each.name, *variant, each)
+            for variant, runs in variants.items()
+            for each in with_upstream(runs)
+            if each.stage == "pieces" and each.name not in tasks
+        ]
 
     def needed(self) -> list[Artifact]:
         """All that the default target builds."""
-        tables = (self.table(name) for name in ("runs", "data"))
-        return list(with_upstream(each for runs, pieces in tables for each in (*runs, *pieces.values())))
+        return list(
+            with_upstream([*self.table("runs").runs, *(each.pieces for each in self.counted("data"))])
+        )
 
     def tables(self) -> list[str]:
         wanted = {self.settings.task(task).table for task in self.tasks}
         return [table for table in self.score_tables if table in wanted] + ["runs", "data", "effects"]
 
     def table(self, name: str) -> TableInputs:
-        tasks = self._tasks_of(name) if name in self.score_tables else self.tasks
-        if not tasks:
-            members = ", ".join(task.name for task in TASKS.values() if task.table == name) or name
-            raise PipelineError(
-                f"setting tasks is {self.settings.tasks}, which leaves {name}.csv empty. "
-                f"Add one of: {members}."
-            )
-        pieces = {task: self._pieces_of(task) for task in tasks}
+        pieces: dict[str, Artifact] = {}
+        for each in self.counted(name):
+            pieces.setdefault(each.data, each.pieces)
         if name == "data":
-            needed = with_upstream(run for task in tasks for run in self.runs[task])
-            corpora = [each for each in needed if each.stage == "pieces" and each.name not in tasks]
-            return TableInputs([], pieces | {corpus.name: corpus for corpus in corpora})
+            return TableInputs([], pieces)
         runs_of = {"runs": self._all_runs, "effects": self._compared_runs}.get(name, self.runs.__getitem__)
-        return TableInputs([run for task in tasks for run in runs_of(task)], pieces)
+        return TableInputs([run for task in self._tasks_of(name) for run in runs_of(task)], pieces)
+
+    def counted(self, table: str) -> list[Counted]:
+        tasks = self._tasks_of(table)
+        found = [each for task in tasks for each in self._pieces_of(task)]
+        return found + (self._corpora(tasks) if table == "data" else [])
 
     def _tasks_of(self, table: str) -> list[str]:
-        return [task for task in self.settings.tasks if self.settings.task(task).table == table]
+        tasks = self.tasks
+        if table in self.score_tables:
+            tasks = [task for task in self.settings.tasks if self.settings.task(task).table == table]
+        if not tasks:
+            members = ", ".join(task.name for task in TASKS.values() if task.table == table) or table
+            raise PipelineError(
+                f"setting tasks is {self.settings.tasks}, which leaves {table}.csv empty. "
+                f"Add one of: {members}."
+            )
+        return tasks

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pipeline.jobs.fingerprint import digest
 from pipeline.jobs.manifest import read_json, table_record
 from pipeline.jobs.stages import TABLE_SOURCE, source_digest
 from pipeline.locations import RESULTS
 from pipeline.plan.artifact import Artifact
 from pipeline.plan.messages import stop_on_error, terminal
-from pipeline.plan.plan import Plan, TableInputs
+from pipeline.plan.plan import Plan
 from pipeline.tasks import SCORE_TABLES
 
 if TYPE_CHECKING:
@@ -18,16 +19,26 @@ TABLE_NAMES = (*SCORE_TABLES, "runs", "data", "effects")
 
 
 def table_changed(
-    freshness: "Freshness", csv_file: Path, inputs: list[Artifact], comparisons: object = None
+    freshness: "Freshness",
+    csv_file: Path,
+    inputs: list[Artifact],
+    comparisons: object = None,
+    keys: object = None,
+    all_pieces: object = None,
 ) -> bool:
-    """A table is cheap, so unlike an artifact it is also written again by new code."""
+    """A table is cheap, so unlike an artifact it is also written again by new code.
+
+    The same folders can make another table, as when an encoder is spelt otherwise or a network is added
+    to plain cells. So the last three arguments, which are `write_table`'s, count too.
+    """
     if not table_record(csv_file).exists():
         return csv_file.exists()
     record = read_json(table_record(csv_file))
+    layout = [record.get(name) for name in ("comparisons", "keys", "all_pieces")]
     return (
         record["code"] != source_digest(TABLE_SOURCE)
-        or record.get("comparisons") != comparisons
-        or list(record["inputs"]) != [each.folder for each in inputs]
+        or digest(layout) != digest([comparisons, keys, all_pieces])
+        or list(record["inputs"]) != list(dict.fromkeys(each.folder for each in inputs))
         or any(freshness.fingerprint(each) not in (None, record["inputs"][each.folder]) for each in inputs)
     )
 
@@ -47,30 +58,33 @@ class TableRules:
         return [f"{RESULTS}/tables/{name}.csv" for name in self._plan.tables()]
 
     def report_inputs(self, wildcards: Any) -> list[str]:
-        runs, pieces = self._plan.table("runs")[0], self._plan.table("data")[1]
-        return [*self.tables(wildcards), *(each.manifest for each in (*runs, *pieces.values()))]
+        return [*self.tables(wildcards), *_manifests([*self._inputs("runs"), *self._inputs("data")])]
 
-    def _table(self, wildcards: Any) -> TableInputs:
-        with stop_on_error():
-            return self._plan.table(wildcards.table)
+    def _inputs(self, table: str) -> list[Artifact]:
+        return [*self._plan.table(table).runs, *(each.pieces for each in self._plan.counted(table))]
 
     def table(self, wildcards: Any) -> dict[str, Any]:
-        runs, pieces = self._table(wildcards)
+        """The arguments of `write_table`."""
+        plan, name = self._plan, wildcards.table
+        with stop_on_error():
+            runs, pieces = plan.table(name)
         return {
             "runs": [run.folder for run in runs],
-            "pieces": {name: each.folder for name, each in pieces.items()},
-            "comparisons": self._comparisons(wildcards),
+            "pieces": {data: each.folder for data, each in pieces.items()},
+            "comparisons": {task: plan.contrasts(task) for task in plan.tasks} if name == "effects" else None,
+            "keys": [run.run_key for run in runs],
+            "all_pieces": [each.listed for each in plan.counted(name)],
         }
 
-    def _comparisons(self, wildcards: Any) -> dict[str, list[list[str]]] | None:
-        if wildcards.table != "effects":
-            return None
-        return {task: [list(pair) for pair in self._plan.comparisons(task)] for task in self._plan.tasks}
-
     def table_inputs(self, wildcards: Any) -> list[str]:
-        runs, pieces = self._table(wildcards)
-        inputs = [*runs, *pieces.values()]
+        given, inputs = self.table(wildcards), self._inputs(wildcards.table)
         with stop_on_error():
             file = RESULTS / "tables" / f"{wildcards.table}.csv"
-            changed = table_changed(self._freshness, file, inputs, self._comparisons(wildcards))
-        return [each.manifest for each in inputs] + ([self._freshness.stamp()] if changed else [])
+            changed = table_changed(
+                self._freshness, file, inputs, given["comparisons"], given["keys"], given["all_pieces"]
+            )
+        return _manifests(inputs) + ([self._freshness.stamp()] if changed else [])
+
+
+def _manifests(artifacts: list[Artifact]) -> list[str]:
+    return list(dict.fromkeys(each.manifest for each in artifacts))

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pipeline.controls import CONTROLS
 from pipeline.domain import domain_named
 from pipeline.plan.comparisons import question
+from pipeline.tables.axes import place, placed, row_keys, varying
 from pipeline.tasks import Task
 
 _QUESTIONS = {
@@ -31,9 +31,9 @@ def main_metrics(task: Task) -> list[str]:
 
 
 def _wording(task: Task, asked: str) -> str:
-    if asked in CONTROLS:
-        return f"Does the network beat its twin with {domain_named(task.domain).twins[asked]} ({asked})?"
-    return _QUESTIONS[asked]
+    if asked in _QUESTIONS:
+        return _QUESTIONS[asked]
+    return f"Does the network beat its twin with {domain_named(task.domain).twins[asked]} ({asked})?"
 
 
 def _answer(better: int, worse: int, total: int) -> str:
@@ -57,11 +57,16 @@ def _evidence(task: Task, rows: pd.DataFrame) -> str:
 
 
 def findings(task: Task, effects: pd.DataFrame) -> list[Finding]:
+    """One for each question, network, encoder and size. Without a column `question`, the names tell it."""
     rows = effects[effects["metric"].isin(main_metrics(task))]
-    asked = pd.Series([question(a, b) for a, b in zip(rows["a"], rows["b"], strict=True)], rows.index)
+    asked = rows["question"] if "question" in rows else list(map(question, rows["a"], rows["b"]))
+    keys = row_keys(rows)
+    axes = varying(keys)
+    rows = rows.assign(question=asked, where=[place(key, axes) for key in keys])
     found = []
-    for name, group in rows.groupby(asked, sort=False):
-        better, worse = (int((group["verdict"] == verdict).sum()) for verdict in ("better", "worse"))
-        answer = _answer(better, worse, len(group))
-        found.append(Finding(_wording(task, str(name)), answer, _evidence(task, group)))
+    for name, answers in rows.groupby("question", sort=False):
+        for where, group in answers.groupby("where", sort=False):
+            better, worse = (int((group["verdict"] == verdict).sum()) for verdict in ("better", "worse"))
+            wording = placed(_wording(task, str(name)), str(where))
+            found.append(Finding(wording, _answer(better, worse, len(group)), _evidence(task, group)))
     return found

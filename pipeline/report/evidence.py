@@ -1,4 +1,4 @@
-"""What the report shows of one task: its findings, plots and example."""
+"""What the report shows of one task, with one network, encoder and size: its plots and example."""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -10,11 +10,13 @@ import pandas as pd
 from pipeline.domain import domain_named
 from pipeline.jobs.manifest import input_folders, read_json, read_manifest
 from pipeline.report import figures
-from pipeline.report.conclusions import findings, main_metrics
+from pipeline.report.conclusions import Finding, findings, main_metrics
 from pipeline.report.drawing import draw
 from pipeline.score.results import METRICS
 from pipeline.shard.records import spelt
 from pipeline.shard.store import Shards, stream_rows
+from pipeline.specs.training import RowSpec
+from pipeline.tables.axes import placed
 from pipeline.tasks import Task
 from pipeline.train.curve import CURVE
 
@@ -29,18 +31,33 @@ class Picture(NamedTuple):
     svg: str
 
 
+def plotted_metrics(task: Task) -> list[str]:
+    return list(task.plotted) or main_metrics(task)[:_PLOTTED]
+
+
+def row_names(scores: pd.DataFrame) -> pd.Series:
+    """For lines of `runs.csv`, as `effects.csv` spells them."""
+    return (scores["cell"] + (":" + scores["control"].astype("string")).fillna("")).rename("row")
+
+
 @dataclass
 class Evidence:
     task: Task
     effects: pd.DataFrame
     # The runs of the table's rows, with the first seed.
     runs: list[Path]
-    # The task's part of runs.csv.
+    # Its part of runs.csv.
     scores: pd.DataFrame
+    # Which network, encoder and size, where the task has several.
+    where: str = ""
 
     def __post_init__(self) -> None:
-        self.findings = findings(self.task, self.effects)
-        self._plotted = list(self.task.plotted) or main_metrics(self.task)[:_PLOTTED]
+        self.title = placed(self.task.name, self.where)
+        self._plotted = plotted_metrics(self.task)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return findings(self.task, self.effects)
 
     def forest(self) -> str | None:
         return figures.forest(self.task, self.effects, self._plotted) if len(self.effects) else None
@@ -48,8 +65,7 @@ class Evidence:
     def compared(self) -> pd.DataFrame:
         """The mean score of each row that has an effect, twins and added cells too."""
         scores = self.scores[self.scores["split"] == self.task.report_split]
-        names = scores["cell"] + (":" + scores["control"]).fillna("")
-        means = scores.groupby([names.rename("row"), "metric"])["value"].mean().unstack()
+        means = scores.groupby([row_names(scores), "metric"])["value"].mean().unstack()
         rows = pd.unique(self.effects[["a", "b"]].to_numpy().ravel())
         return means.reindex(index=rows, columns=self.effects["metric"].unique()).reset_index()
 
@@ -145,4 +161,4 @@ class Evidence:
 
 
 def _cell(run: Path) -> str:
-    return str(read_manifest(run)["settings"]["cell"])
+    return RowSpec.parse(read_manifest(run)["settings"]).cell

@@ -1,6 +1,7 @@
 """The report's plots, each as an SVG document."""
 
 import io
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,11 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, NullLocator
 
+from pipeline.printable import printable
+from pipeline.tables.axes import placed
 from pipeline.tasks import Task
 
 # Colour and marker, so that neither alone must be told apart.
@@ -26,6 +30,10 @@ _STYLE: Any = {
     "axes.spines.right": False,
 }
 _MOST_CLASSES, _MOST_POINTS = 20, 1500
+# Seven markers against ten colours give 70 rows a look of their own.
+_MARKERS = "os^Dv<>"
+# The width of a legend's character, and the height of its line, in inches.
+_LETTER, _LINE = 0.075, 0.19
 
 
 @contextmanager
@@ -59,8 +67,8 @@ def forest(task: Task, effects: pd.DataFrame, metrics: Sequence[str]) -> str:
 
 def curves(files: Mapping[str, Path]) -> str:
     """The training loss and the first validation metric of each named `curve.csv`."""
-    svg = io.StringIO()
-    with _drawing(svg, 9, max(2.8, 0.2 * len(files)), 2) as panels:
+    svg, width = io.StringIO(), 6 + max(3, _LETTER * max(map(len, files), default=0))
+    with _drawing(svg, width, max(2.8, 0.2 * len(files)), 2) as panels:
         for at, (name, file) in enumerate(files.items()):
             curve = pd.read_csv(file)
             for axes, split, along in zip(panels, ("train", "valid"), ("step", "epoch"), strict=True):
@@ -69,11 +77,51 @@ def curves(files: Mapping[str, Path]) -> str:
                     continue
                 rows = rows[rows["metric"] == rows["metric"].iloc[0]]
                 style = {"color": f"C{at % 10}", "linestyle": ("-", "--", ":")[at // 10 % 3], "marker": "."}
-                axes.plot(rows[along], rows["value"], label=name if split == "train" else None, **style)
+                label = printable(name) if split == "train" else None
+                axes.plot(rows[along], rows["value"], label=label, **style)
                 axes.set(xlabel=along, ylabel=f"{split} {rows['metric'].iloc[0]}")
                 axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         panels[1].set_visible(panels[1].has_data())
         panels[0].figure.legend(loc="outside right upper", frameon=False)
+    return svg.getvalue()
+
+
+def by_size(task: Task, points: pd.DataFrame, metrics: Sequence[str]) -> str:
+    """Score against training rows, with a colour for each `row` and a kind of dash for each `where`.
+
+    `points` also has `metric`, `size`, `n_train`, `mean`, `spread` and `is_baseline`.
+    """
+    svg, lines = io.StringIO(), points.groupby(["row", "where"], sort=False)
+    rows, places = list(points["row"].unique()), [each for each in points["where"].unique() if each]
+    labels = [printable(placed(*name)) for name, _ in lines]
+    label_width = 0.8 + _LETTER * max(map(len, labels))
+    width = max(3.2 * len(metrics), 6.5, label_width)
+    columns = int(width // label_width)
+    ticks = sorted(set(points.groupby("size", dropna=False)["n_train"].max()))
+    with _drawing(svg, width, 3.4 + _LINE * math.ceil(len(labels) / columns), len(metrics)) as panels:
+        keys = []
+        for (row, where), line in lines:
+            at, dashes = rows.index(row), places.index(where) if where else 0
+            style: dict[str, Any] = {
+                "color": _VERDICTS["unclear"][0] if line["is_baseline"].all() else f"C{at % 10}",
+                "marker": _MARKERS[at % len(_MARKERS)],
+                "markersize": 4,
+                "linestyle": (0, (4, 1.5) + (1, 1.5) * (dashes - 1)) if dashes else "-",
+                "linewidth": 1.2,
+            }
+            keys.append(Line2D([], [], **style))
+            for axes, metric in zip(panels, metrics, strict=True):
+                shown = line[line["metric"] == metric].sort_values("n_train")
+                axes.errorbar(shown["n_train"], shown["mean"], shown["spread"], capsize=2, **style)
+        for axes, metric in zip(panels, metrics, strict=True):
+            direction = "lower" if task.is_error(metric) else "higher"
+            axes.set(xscale="log", xlabel="training rows", ylabel=f"{metric} ({direction} is better)")
+            axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+            axes.xaxis.set_minor_locator(NullLocator())
+            axes.grid(color="#eeeeee")
+        panels[0].figure.legend(
+            keys, labels, loc="outside lower left", ncols=columns, frameon=False, handlelength=4
+        )
     return svg.getvalue()
 
 

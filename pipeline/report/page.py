@@ -11,7 +11,6 @@ import jinja2
 import pandas as pd
 import yaml
 
-from pipeline.controls import variant_name
 from pipeline.jobs.atomic import atomic_file
 from pipeline.jobs.manifest import read_manifest
 from pipeline.locations import RESULTS
@@ -19,14 +18,16 @@ from pipeline.plan.artifact import Artifact
 from pipeline.plan.plan import Plan
 from pipeline.read.rejections import recorded
 from pipeline.report import figures
-from pipeline.report.evidence import Evidence, Picture
+from pipeline.report.evidence import Picture
+from pipeline.report.places import Places
 from pipeline.report.published import published
+from pipeline.report.sections import Section
 from pipeline.settings.load import load_settings
+from pipeline.spreadsheet import inert
+from pipeline.tables.axes import with_whole_sizes
 from pipeline.tables.effects import METHOD, uncovered
 from pipeline.tables.gather import Table
-from pipeline.tables.rates import choose_rates
 from pipeline.tables.write import gather, shown_rows
-from pipeline.tasks import stored_task
 from pipeline.train.curve import CURVE
 
 _SHOWN_REJECTIONS = 5
@@ -53,15 +54,15 @@ def _content(plan: Plan) -> dict[str, Any]:
     manifests = {
         each: read_manifest(Path(each.folder)) for each in plan.needed() if Path(each.manifest).exists()
     }
-    effects, scores = _written("effects"), _written("runs")
-    evidence = [_evidence(plan, task, effects, scores) for task in plan.tasks]
+    places = Places(plan)
+    runs = [(run, read_manifest(Path(run.folder))) for run in plan.table("runs").runs]
+    trained = [(run, manifest) for run, manifest in runs if run.stage != "baselines"]
+    effects, scores = _written(plan, "effects"), _written(plan, "runs")
+    sections = [Section(plan, task, effects, scores) for task in plan.tasks]
+    evidence = [each for section in sections for each in section.evidence]
     examples = {each.task.domain: each for each in reversed(evidence) if each.has_graphs()}
-    grades = {
-        task: {manifests[run]["data"] for run in plan.runs[task] if run in manifests} for task in plan.tasks
-    }
-    pretrained = {
-        each.name: Path(each.folder, CURVE) for each in manifests if each.stage in ("molbert", "pretrained")
-    }
+    grades = {task: {each["data"] for run, each in runs if run in plan.runs[task]} for task in plan.tasks}
+    pretrained = [each for each in manifests if each.stage in ("molbert", "pretrained")]
     versions = defaultdict(set, {"syntax-aware-embeddings": {version("syntax-aware-embeddings")}})
     for manifest in manifests.values():
         for library, number in manifest["versions"].items():
@@ -70,22 +71,23 @@ def _content(plan: Plan) -> dict[str, Any]:
         "settings": plan.settings,
         "on_sample": [task for task, found in grades.items() if "sample" in found],
         "on_subset": [task for task, found in grades.items() if "subset" in found],
-        "constant": _constant_runs(plan, manifests),
+        "constant": [
+            places.of_run(run.name, run.run_key)
+            for run, manifest in trained
+            if plan.settings.task(run.run_key.task).report_split in manifest["constant_on"]
+        ],
         "uncovered": uncovered(len(plan.settings.seeds)),
         "method": METHOD,
+        "sections": sections,
         "evidence": evidence,
         "tables": [_scores(plan, name) for name in plan.tables() if name in plan.score_tables],
-        "pretraining": [
-            Picture(sort, figures.curves(files))
-            for sort in ("text", "molbert", "molecule")
-            if (files := {name: file for name, file in pretrained.items() if name.split(".")[0] == sort})
-        ],
+        "pretraining": _pretraining(pretrained, places),
         "examples": list(examples.values()),
-        "explained": [each for each in evidence if each.task.kind == "relation" and each.has_graphs()],
-        "counts": gather("data", [], {name: each.folder for name, each in plan.table("data").pieces.items()}),
-        "rejected": _rejected(list(manifests)),
-        "run_seconds": _run_seconds(manifests, len(plan.settings.seeds)),
-        "shared_seconds": _shared_seconds(manifests),
+        "explained": [each for section in sections for each in section.explained()],
+        "counts": gather("data", [], {}, all_pieces=[each.listed for each in plan.counted("data")]),
+        "rejected": _rejected(list(manifests), places),
+        "run_seconds": _run_seconds(trained, places, len(plan.settings.seeds)),
+        "shared_seconds": _shared_seconds(manifests, places),
         "devices": sorted({each["device"] for each in manifests.values() if "device" in each}),
         "all_settings": yaml.safe_dump(
             plan.settings.model_dump(mode="json", exclude_none=True), sort_keys=False, allow_unicode=True
@@ -96,44 +98,37 @@ def _content(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _written(table: str) -> pd.DataFrame:
-    names = dict.fromkeys(("task", "metric", "control"), str)
-    return pd.read_csv(RESULTS / f"tables/{table}.csv", dtype=names, keep_default_na=False, na_values=[""])
-
-
-def _evidence(plan: Plan, name: str, effects: pd.DataFrame, scores: pd.DataFrame) -> Evidence:
-    chosen = set(choose_rates([run.folder for run in plan.runs[name]])[0])
-    first = plan.settings.seeds[0]
-    runs = [
-        Path(run.folder)
-        for run in plan.runs[name]
-        if run.folder in chosen and run.settings.get("seed") == first
-    ]
-    task = stored_task(name, read_manifest(runs[0]))
-    return Evidence(task, effects[effects["task"] == name], runs, scores[scores["task"] == name])
+def _written(plan: Plan, table: str) -> pd.DataFrame:
+    names = dict.fromkeys(("task", "metric", "control", "network", "encoder"), str)
+    rows = pd.read_csv(RESULTS / f"tables/{table}.csv", dtype=names, keep_default_na=False, na_values=[""])
+    encoders = [each.encoder_name for plans in plan.variants.values() for each in plans]
+    return with_whole_sizes(rows).assign(
+        encoder=rows["encoder"].map({inert(each): each for each in encoders})
+    )
 
 
 def _scores(plan: Plan, name: str) -> dict[str, Any]:
     runs, pieces = plan.table(name)
-    baselines = [run for task in pieces for run in plan.references[task] if run.stage == "baselines"]
-    folders = [run.folder for run in (*runs, *baselines)]
-    table = gather(name, folders, {task: each.folder for task, each in pieces.items()})
+    runs += [run for task in pieces for run in plan.references[task] if run.stage == "baselines"]
+    folders, keys = [run.folder for run in runs], [run.run_key for run in runs]
+    table = gather(name, folders, {}, None, keys, [each.listed for each in plan.counted(name)])
     return {"name": name, "table": table, "published": published(name)}
 
 
-def _constant_runs(plan: Plan, manifests: dict[Artifact, Any]) -> list[str]:
-    return [
-        each.name
-        for each, manifest in manifests.items()
-        if each.stage in ("runs", "fcm")
-        and plan.settings.task(each.settings["task"]).report_split in manifest["constant_on"]
-    ]
+def _pretraining(artifacts: list[Artifact], places: Places) -> list[Picture]:
+    """A plot for each domain, network and encoder, since their losses are not on one scale."""
+    plots: dict[str, dict[str, Path]] = defaultdict(dict)
+    for each in artifacts:
+        plots[places.of_shared(each.name.partition(".")[0], each)][each.name] = Path(each.folder, CURVE)
+    return [Picture(caption, figures.curves(files)) for caption, files in plots.items()]
 
 
-def _rejected(artifacts: list[Artifact]) -> pd.DataFrame:
+def _rejected(artifacts: list[Artifact], places: Places) -> pd.DataFrame:
     rows = [
         {
-            "data": each.name.partition(".")[0] if each.stage == "shards" else each.name,
+            "data": places.of_shared(
+                each.name.partition(".")[0] if each.stage == "shards" else each.name, each
+            ),
             "where": row.source,
             "reason": row.reason,
         }
@@ -148,23 +143,21 @@ def _rejected(artifacts: list[Artifact]) -> pd.DataFrame:
     )
 
 
-def _run_seconds(manifests: dict[Artifact, Any], seeds: int) -> pd.DataFrame:
+def _run_seconds(runs: list[tuple[Artifact, Any]], places: Places, seeds: int) -> pd.DataFrame:
     """For one seed, with all its targets and rates."""
     seconds: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for each, manifest in manifests.items():
-        if each.stage in ("runs", "fcm"):
-            row = variant_name(each.settings["cell"], each.settings.get("control"))
-            seconds[row][each.settings["task"]] += manifest["seconds"] / seeds
+    for run, manifest in runs:
+        key = run.run_key
+        seconds[places.of_run(key.variant, key)][key.task] += manifest["seconds"] / seeds
     return pd.DataFrame({"row": row, **tasks} for row, tasks in seconds.items()).map(_whole)
 
 
-def _shared_seconds(manifests: dict[Artifact, Any]) -> pd.DataFrame:
+def _shared_seconds(manifests: dict[Artifact, Any], places: Places) -> pd.DataFrame:
     seconds: dict[str, float] = defaultdict(float)
     for each, manifest in manifests.items():
         if each.stage not in ("runs", "fcm"):
-            seconds[f"{each.stage}: {each.name}" if each.stage == "pretrained" else each.stage] += manifest[
-                "seconds"
-            ]
+            name = f"{each.stage}: {each.name}" if each.stage == "pretrained" else each.stage
+            seconds[places.of_shared(name, each)] += manifest["seconds"]
     return pd.DataFrame(seconds.items(), columns=["stage", "seconds"]).map(_whole)
 
 

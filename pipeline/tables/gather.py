@@ -1,6 +1,7 @@
 """Collect finished artifacts into the rows of each table."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,14 @@ from typing import Any
 import pandas as pd
 
 from pipeline.cells import CELLS, Cell
-from pipeline.jobs.manifest import read_json, read_manifest, weakest
+from pipeline.jobs.manifest import read_json, weakest
+from pipeline.runs import RunKey
 from pipeline.score.results import METRICS
-from pipeline.tasks import TASKS, Task, stored_task
+from pipeline.specs.training import FcmSpec
+from pipeline.tables.axes import axis_values, place, varying, with_whole_sizes
+from pipeline.tables.counts import AllPieces, counted, loss_notes
+from pipeline.tables.finished import Keys, Run, finished_runs
+from pipeline.tasks import Task
 
 _DATA_NOTES = {
     "sample": "Rows marked `sample` rest on synthetic sample data. They show that the workflow runs, and "
@@ -25,155 +31,160 @@ class Table:
     # For the Markdown and LaTeX twins only: rows below the others, and sentences below the table.
     baselines: pd.DataFrame = field(default_factory=pd.DataFrame)
     notes: list[str] = field(default_factory=list)
-    # Likewise: the standard deviation and number of seeds, by a row's first three values and the column.
+    # Likewise: the standard deviation and number of seeds, by a row's first three values, its values on
+    # the axes, and the column.
     spreads: dict[Any, tuple[float, int]] = field(default_factory=dict)
+    # The columns that tell apart rows whose first three values are the same.
+    axes: tuple[str, ...] = ()
 
 
-def runs_table(runs: Sequence[str]) -> Table:
+def runs_table(runs: Sequence[str], keys: Keys = None) -> Table:
     rows = []
-    for folder in runs:
-        manifest = read_manifest(Path(folder))
-        settings = manifest["settings"]
-        for split, metrics in read_json(Path(folder) / METRICS)["metrics"].items():
-            rows += [
-                {
-                    "task": settings["task"],
-                    "cell": settings["cell"],
-                    "control": settings.get("control"),
-                    "seed": settings.get("seed"),
-                    "split": split,
-                    "metric": metric,
-                    "value": value,
-                    "n_train": manifest["n_train"],
-                    "n_eval": manifest["n_eval"][split],
-                    "seconds": manifest["seconds"],
-                    "path": folder,
-                    "data": manifest["data"],
-                }
-                for metric, value in metrics.items()
-            ]
-    frame = pd.DataFrame(rows).astype({"seed": "Int64", "value": float})
+    for run in finished_runs(runs, keys):
+        key, manifest, converged = run.key, run.manifest, run.converged()
+        rows += [
+            {
+                "task": key.task,
+                "cell": key.cell,
+                "control": key.control,
+                "seed": key.seed,
+                "split": split,
+                "metric": metric,
+                "value": value,
+                "n_train": manifest["n_train"],
+                "n_eval": manifest["n_eval"][split],
+                "seconds": manifest["seconds"],
+                "path": run.folder,
+                "data": manifest["data"],
+                **axis_values(key),
+                "fold": key.fold,
+                "converged": converged,
+            }
+            for split, metrics in _metrics(run).items()
+            for metric, value in metrics.items()
+        ]
+    kinds = {"seed": "Int64", "value": "float64", "size": "Int64", "fold": "Int64", "converged": "boolean"}
+    frame = pd.DataFrame(rows).astype(kinds)
     return Table(frame, notes=data_notes(frame))
 
 
-def data_table(pieces: dict[str, str]) -> Table:
-    """`pieces` maps each task or corpus to its pieces artifact."""
-    manifests = {name: read_manifest(Path(folder)) for name, folder in pieces.items()}
+def _metrics(run: Run) -> dict[str, dict[str, float | None]]:
+    return read_json(Path(run.folder) / METRICS)["metrics"]
+
+
+def data_table(pieces: dict[str, str], all_pieces: AllPieces = None) -> Table:
+    """`pieces` maps each task or corpus to its pieces artifact. `all_pieces` replaces it, if given."""
+    found, axes = counted(pieces, all_pieces)
     rows = [
-        {"task": name, "split": split, **counts}
-        for name, manifest in manifests.items()
+        {"task": key.task, "split": split, **counts, **axis_values(key, axes)}
+        for key, manifest in found
         for split, counts in manifest["counts"].items()
     ]
-    synthetic = [name for name, manifest in manifests.items() if manifest["data"] == "sample"]
+    synthetic = dict.fromkeys(key.task for key, manifest in found if manifest["data"] == "sample")
     return Table(
         pd.DataFrame(rows), notes=[f"Synthetic sample data: {', '.join(synthetic)}."] if synthetic else []
     )
 
 
-def score_table(runs: Sequence[str], pieces: dict[str, str]) -> Table:
-    """A row for each cell, in the order of `runs`: the reported split's scores, averaged over seeds."""
-    scores = runs_table(runs).rows
-    tasks = TASKS | _tasks(pieces)
-    scores["column"] = [
-        _column(tasks[task], *rest) for task, *rest in scores[["task", "split", "metric"]].values
-    ]
-    scores = scores.dropna(subset="column")
+def score_table(
+    runs: Sequence[str],
+    pieces: dict[str, str],
+    keys: Keys = None,
+    all_pieces: AllPieces = None,
+    axes: tuple[str, ...] | None = None,
+) -> Table:
+    """A row for each cell on each axis, in the order of `runs`: the reported split's mean scores.
+
+    `axes` are by default those that vary among the runs.
+    """
+    found = finished_runs(runs, keys)
+    parts = []
+    for task in {run.key.task: run.task for run in found}.values():
+        metrics = task.metrics if task.table == task.name else task.metrics[:1]
+        parts.append(f"{task.name}: {', '.join(metrics)} on {task.report_split}")
+    return _averaged(found, f"{'; '.join(parts)}.", loss_notes(pieces, all_pieces), axes)
+
+
+def relation_table(
+    runs: Sequence[str],
+    pieces: dict[str, str],
+    keys: Keys = None,
+    all_pieces: AllPieces = None,
+    axes: tuple[str, ...] | None = None,
+) -> Table:
+    """Likewise for each of FCM's models, feature sets and sources of vectors."""
+    found = finished_runs(runs, keys)
+    task = found[0].task
+    method = f"{task.name}: macro-F1 on {task.report_split}, with direction counted and Other left out."
+    return _averaged(found, method, loss_notes(pieces, all_pieces), axes)
+
+
+def first_columns(key: RunKey, stage: str, settings: dict[str, Any]) -> dict[str, str]:
+    """The three that name a run's row in a score table."""
+    if stage == "fcm":
+        spec = FcmSpec.parse(settings)
+        return {"model": spec.model, "features": spec.features, "vectors": spec.vectors}
+    if key.cell in CELLS:
+        return Cell.parse(key.cell)._asdict()
+    return {"pretrain": "baseline", "embedding": key.cell, "finetune": ""}
+
+
+def _averaged(runs: list[Run], method: str, losses: list[str], axes: tuple[str, ...] | None) -> Table:
+    axes = varying(run.key for run in runs) if axes is None else axes
+    groups = defaultdict(list)
+    for run in runs:
+        groups[run.key.cell, *axis_values(run.key, axes).values()].append(run)
     rows, baselines, spreads = [], [], {}
-    for cell, group in scores.groupby("cell", sort=False):
+    for group in groups.values():
+        first = group[0]
+        names = first_columns(first.key, first.manifest["stage"], first.manifest["settings"])
+        where, scores = axis_values(first.key, axes), defaultdict(list)
+        for column, value in (each for run in group for each in _reported(run)):
+            scores[column].append(value)
+        seeds = {column: pd.Series(values, dtype=float) for column, values in scores.items()}
         # A seed with an undefined score makes the mean undefined, rather than leaving silently.
-        means = group.groupby("column", sort=False)["value"].agg(lambda values: values.mean(skipna=False))
-        values = {**means.to_dict(), "data": weakest(group["data"])}
-        if cell in CELLS:
-            rows.append(Cell.parse(str(cell))._asdict() | values)
-            for column, seeds in group.groupby("column")["value"]:
-                spreads[*Cell.parse(str(cell)), str(column)] = seeds.std(), len(seeds)
-        else:
-            baselines.append({"pretrain": "baseline", "embedding": cell, "finetune": ""} | values)
-    frame = pd.DataFrame(rows)
-    notes = [_method_note(scores, tasks), *data_notes(frame), *_loss_notes(pieces), *_constant_notes(runs)]
-    return Table(frame, pd.DataFrame(baselines), notes, spreads)
+        means = {column: values.mean(skipna=False) for column, values in seeds.items()}
+        row = names | means | {"data": weakest(run.manifest["data"] for run in group)} | where
+        if first.is_baseline:
+            baselines.append(row)
+            continue
+        rows.append(row)
+        for column, values in seeds.items():
+            spreads[*names.values(), *where.values(), column] = values.std(), len(values)
+    frame = with_whole_sizes(pd.DataFrame(rows))
+    notes = [f"{_seed_note(runs)} {method}", *data_notes(frame), *losses, *_constant_notes(runs, axes)]
+    return Table(frame, with_whole_sizes(pd.DataFrame(baselines)), notes, spreads, axes)
 
 
-def relation_table(runs: Sequence[str], pieces: dict[str, str]) -> Table:
-    """A row for each of FCM's models, feature sets and sources of vectors."""
-    scores = runs_table(runs).rows
-    (task,) = _tasks(pieces).values()
-    scores = scores[(scores["split"] == task.report_split) & (scores["metric"] == "macro_f1")]
-    rows, spreads = [], {}
-    for _, group in scores.groupby("cell", sort=False):
-        settings = read_manifest(Path(group["path"].iloc[0]))["settings"]
-        rows.append(
-            {key: settings[key] for key in ("model", "features", "vectors")}
-            | {"macro_f1": group["value"].mean(skipna=False), "data": weakest(group["data"])}
-        )
-        spreads[*list(rows[-1].values())[:3], "macro_f1"] = group["value"].std(), len(group)
-    frame = pd.DataFrame(rows)
-    method = (
-        f"{_seed_note(scores)} {task.name}: macro-F1 on {task.report_split}, "
-        "with direction counted and Other left out."
-    )
-    return Table(
-        frame,
-        notes=[method, *data_notes(frame), *_loss_notes(pieces), *_constant_notes(runs)],
-        spreads=spreads,
-    )
+def _reported(run: Run) -> Iterator[tuple[str, float | None]]:
+    """The run's scores that belong in its task's table, each with its column."""
+    task = run.task
+    for metric, value in _metrics(run)[task.report_split].items():
+        if column := _column(task, metric):
+            yield column, value
 
 
-def _tasks(pieces: dict[str, str]) -> dict[str, Task]:
-    return {name: stored_task(name, read_manifest(Path(folder))) for name, folder in pieces.items()}
-
-
-def _column(task: Task, split: str, metric: str) -> str | None:
-    """The column of the task's table that a score belongs in, if any."""
-    if split != task.report_split:
-        return None
+def _column(task: Task, metric: str) -> str | None:
+    if task.kind == "relation":
+        return metric if metric == "macro_f1" else None
     if task.table == task.name:
         return metric
     return task.name if metric == task.metrics[0] else None
 
 
-def _method_note(scores: pd.DataFrame, tasks: dict[str, Task]) -> str:
-    parts = []
-    for task in (tasks[name] for name in scores["task"].unique()):
-        metrics = task.metrics if task.table == task.name else task.metrics[:1]
-        parts.append(f"{task.name}: {', '.join(metrics)} on {task.report_split}")
-    return f"{_seed_note(scores)} {'; '.join(parts)}."
-
-
-def _seed_note(scores: pd.DataFrame) -> str:
-    return "One seed." if scores["seed"].nunique() == 1 else "Mean ± standard deviation (number of seeds)."
+def _seed_note(runs: list[Run]) -> str:
+    seeds = {run.key.seed for run in runs} - {None}
+    return "One seed." if len(seeds) == 1 else "Mean ± standard deviation (number of seeds)."
 
 
 def data_notes(rows: pd.DataFrame) -> list[str]:
     return [note for grade, note in _DATA_NOTES.items() if (rows["data"] == grade).any()]
 
 
-def _loss_notes(pieces: dict[str, str]) -> list[str]:
-    """No evaluation row leaves a score, or loses words, silently."""
-    notes = []
-    for name, folder in pieces.items():
-        manifest = read_manifest(Path(folder))
-        split = stored_task(name, manifest).report_split
-        counts = manifest["counts"][split]
-        if manifest["note"]:
-            notes.append(f"{name}: {manifest['note']}.")
-        if shared := (manifest.get("shared") or {}).get(split):
-            notes.append(f"{name}: {shared} row(s) of {split} also occur in train.")
-        if counts["rejected"]:
-            notes.append(f"{name}: {counts['rejected']} row(s) of {split} were rejected and are not scored.")
-        if counts["truncated"]:
-            notes.append(f"{name}: {counts['truncated']} row(s) of {split} were cut to the encoder's length.")
-    return notes
-
-
-def _constant_notes(runs: Sequence[str]) -> list[str]:
+def _constant_notes(runs: list[Run], axes: tuple[str, ...]) -> list[str]:
     flagged = []
-    for folder in runs:
-        manifest = read_manifest(Path(folder))
-        settings = manifest["settings"]
-        if (
-            manifest["stage"] != "baselines"
-            and stored_task(settings["task"], manifest).report_split in manifest["constant_on"]
-        ):
-            flagged.append(f"{settings['task']} {settings['cell']} (seed {settings['seed']})")
+    for run in runs:
+        if not run.is_baseline and run.task.report_split in run.manifest["constant_on"]:
+            where = ", ".join(filter(None, [place(run.key, axes), f"seed {run.key.seed}"]))
+            flagged.append(f"{run.key.task} {run.key.cell} ({where})")
     return [f"The same prediction for every row: {', '.join(flagged)}."] if flagged else []

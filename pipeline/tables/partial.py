@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from pipeline.cells import CELLS, Cell
 from pipeline.locations import RESULTS
 from pipeline.plan.artifact import Artifact
 from pipeline.plan.freshness import Freshness
 from pipeline.plan.plan import Plan
-from pipeline.tables.gather import Table
+from pipeline.runs import RunKey
+from pipeline.tables.axes import axis_values, varying, with_whole_sizes
+from pipeline.tables.gather import Table, first_columns
 from pipeline.tables.write import PARTIAL, gather, save_table
 
 _NOTE = (
@@ -37,46 +39,48 @@ def write_partial_tables(plan: Plan, names: Iterable[str]) -> list[Path]:
             for stale in path.parent.glob(f"{name}.*"):
                 stale.unlink()
             continue
-        tasks = {run.settings["task"] for run in usable}
-        counted = {task: each.folder for task, each in pieces.items() if task in tasks}
-        table = gather(name, [run.folder for run in usable], counted)
+        keys = [run.run_key for run in usable]
+        tasks = {key.task for key in keys}
+        counted = [each.listed for each in plan.counted(name) if each.data in tasks and finished(each.pieces)]
+        axes = varying(run.run_key for run in runs)
+        table = gather(name, [run.folder for run in usable], {}, None, keys, counted, axes)
         save_table(path, _with_gaps(table, runs, missing, by_task=name not in pieces))
         written.append(path)
     return written
 
 
-def _score_of(run: Artifact) -> tuple[str, str, str | None]:
-    return run.settings["task"], run.settings["cell"], run.settings.get("target")
+def _score_of(run: Artifact) -> RunKey:
+    return run.run_key.row._replace(target=run.run_key.target)
 
 
 def _with_gaps(table: Table, runs: list[Artifact], missing: list[Artifact], by_task: bool) -> Table:
     """Every row and column that the whole table will have. `by_task`: its columns are tasks."""
 
-    def row_of(run: Artifact) -> dict[str, str]:
-        if run.stage == "fcm":
-            return {key: run.settings[key] for key in ("model", "features", "vectors")}
-        return Cell.parse(run.settings["cell"])._asdict()
+    def row_of(run: Artifact) -> tuple[tuple[str, Any], ...]:
+        names = first_columns(run.run_key, run.stage, run.settings)
+        return tuple((names | axis_values(run.run_key, table.axes)).items())
 
-    runs = [run for run in runs if run.stage == "fcm" or run.settings["cell"] in CELLS]
+    runs = [run for run in runs if run.stage != "baselines"]
     lacking = defaultdict(list)
     for run in missing:
-        target = [run.settings["target"]] if "target" in run.settings else []
-        lacking[run.settings["cell"]].append(
-            " ".join([run.settings["task"], *target, f"seed {run.settings.get('seed')}"])
-        )
-    rows = {
-        run.settings["cell"]: row_of(run)
-        | {"missing": "; ".join(dict.fromkeys(lacking[run.settings["cell"]]))}
-        for run in runs
+        key = run.run_key
+        lacking[row_of(run)].append(" ".join(filter(None, [key.task, key.target, f"seed {key.seed}"])))
+    names = [column for column, _ in row_of(runs[0])]
+    done = {
+        tuple((name, None if pd.isna(row[name]) else row[name]) for name in names): row
+        for row in table.rows.to_dict("records")
     }
-    keys = list(row_of(runs[0]))
-    planned = dict.fromkeys(run.settings["task"] if by_task else run.settings.get("target") for run in runs)
+    rows = [
+        done.get(row, {}) | dict(row) | {"missing": "; ".join(dict.fromkeys(lacking[row]))}
+        for row in dict.fromkeys(map(row_of, runs))
+    ]
+    planned = dict.fromkeys(run.run_key.task if by_task else run.run_key.target for run in runs)
     scores = (
-        [each for each in table.rows.columns if each not in (*keys, "data")]
+        [each for each in table.rows.columns if each not in (*names, "data")]
         if None in planned
         else list(planned)
     )
-    frame = pd.DataFrame(rows.values()).merge(table.rows, how="left", on=keys)
-    frame = frame.reindex(columns=[*keys, *scores, "data", "missing"]).fillna({"data": ""})
+    frame = pd.DataFrame(rows).reindex(columns=[*names[:3], *scores, "data", "missing", *table.axes])
+    frame = with_whole_sizes(frame).fillna({"data": ""})
     baselines = table.baselines.reindex(columns=frame.columns).assign(missing="")
-    return Table(frame, baselines, [_NOTE, *table.notes], table.spreads)
+    return Table(frame, baselines, [_NOTE, *table.notes], table.spreads, table.axes)

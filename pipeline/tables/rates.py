@@ -3,27 +3,21 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import fmean
 
-from pipeline.controls import variant_name
-from pipeline.jobs.manifest import read_manifest
+from pipeline.tables.axes import place, placed, varying
+from pipeline.tables.finished import Keys, finished_runs
 
 
-def choose_rates(runs: Sequence[str]) -> tuple[list[str], list[str]]:
+def choose_rates(runs: Sequence[str], keys: Keys = None) -> tuple[list[str], list[str]]:
     """The runs at the chosen rates, in their order, and notes on the choices. Seeds choose together."""
+    found = finished_runs(runs, keys)
+    axes = varying(run.key for run in found)
     tried: dict[str, dict[float, dict[str, float | None]]] = defaultdict(lambda: defaultdict(dict))
-    for folder in runs:
-        manifest = read_manifest(Path(folder))
-        settings = manifest["settings"]
-        row = [
-            settings["task"],
-            settings.get("target"),
-            variant_name(settings["cell"], settings.get("control")),
-        ]
-        tried[" ".join(filter(None, row))][settings.get("rate_factor", 1.0)][folder] = manifest.get(
-            "best_score"
-        )
+    for run in found:
+        key = run.key
+        row = placed(" ".join(filter(None, [key.task, key.target, key.variant])), place(key, axes))
+        tried[row][key.rate_factor][run.folder] = run.manifest.get("best_score")
     kept: set[str] = set()
     choices = []
     for name, factors in tried.items():

@@ -1,7 +1,7 @@
 """Write a table as CSV, with its Markdown and LaTeX twins."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,16 @@ import pandas as pd
 from pipeline.jobs.atomic import atomic_file
 from pipeline.jobs.manifest import read_manifest, table_record, write_json
 from pipeline.jobs.stages import TABLE_SOURCE, source_digest
+from pipeline.runs import Contrast
 from pipeline.spreadsheet import inert
+from pipeline.tables.axes import AXES, WHOLE
+from pipeline.tables.counts import AllPieces
+from pipeline.tables.finished import Keys
 from pipeline.tables.gather import Table, data_table, relation_table, runs_table, score_table
 from pipeline.tables.rates import choose_rates
 
-# For each task, pairs of a row and the one that it is measured against.
-Comparisons = dict[str, list[list[str]]]
+# For each task: contrasts, or the names of a row and of the one that it is measured against.
+Comparisons = Mapping[str, Sequence[Contrast | Sequence[str]]]
 # The folder, among the tables, of those that have gaps.
 PARTIAL = "partial"
 _LATEX_ESCAPES = str.maketrans(
@@ -27,50 +31,74 @@ _LATEX_ESCAPES = str.maketrans(
 
 
 def gather(
-    name: str, runs: Sequence[str], pieces: dict[str, str], comparisons: Comparisons | None = None
+    name: str,
+    runs: Sequence[str],
+    pieces: dict[str, str],
+    comparisons: Comparisons | None = None,
+    keys: Keys = None,
+    all_pieces: AllPieces = None,
+    axes: tuple[str, ...] | None = None,
 ) -> Table:
     if name == "data":
-        return data_table(pieces)
-    runs, notes = choose_rates(runs)
+        return data_table(pieces, all_pieces)
+    chosen, notes = choose_rates(runs, keys)
+    if keys is not None:
+        kept = set(chosen)
+        keys = [key for folder, key in zip(runs, keys, strict=True) if folder in kept]
     if comparisons is not None:
         from pipeline.tables.effects import effects_table  # SciPy takes a second to import.
 
-        table = effects_table(runs, comparisons)
+        table = effects_table(chosen, comparisons, keys)
     elif name == "runs":
-        table = runs_table(runs)
+        table = runs_table(chosen, keys)
     else:
-        table = (relation_table if read_manifest(Path(runs[0]))["stage"] == "fcm" else score_table)(
-            runs, pieces
-        )
+        scores = relation_table if read_manifest(Path(chosen[0]))["stage"] == "fcm" else score_table
+        table = scores(chosen, pieces, keys, all_pieces, axes)
     table.notes += notes
     return table
 
 
 def write_table(
-    csv_file: str, runs: Sequence[str], pieces: dict[str, str], comparisons: Comparisons | None = None
+    csv_file: str,
+    runs: Sequence[str],
+    pieces: dict[str, str],
+    comparisons: Comparisons | None = None,
+    keys: Keys = None,
+    all_pieces: AllPieces = None,
 ) -> None:
     path = Path(csv_file)
-    table = gather(path.stem, runs, pieces, comparisons)
+    table = gather(path.stem, runs, pieces, comparisons, keys, all_pieces)
     table_record(path).unlink(missing_ok=True)  # After a kill, it must not vouch for another table.
     save_table(path, table)
-    inputs = {folder: read_manifest(Path(folder))["fingerprint"] for folder in [*runs, *pieces.values()]}
+    counted = pieces.values() if all_pieces is None else [folder for *_, folder in all_pieces]
+    record = {
+        "code": source_digest(TABLE_SOURCE),
+        "inputs": {folder: read_manifest(Path(folder))["fingerprint"] for folder in [*runs, *counted]},
+        "comparisons": comparisons,
+        "keys": keys,
+        "all_pieces": all_pieces,
+    }
     with atomic_file(table_record(path)) as partial:
-        write_json(
-            partial, {"code": source_digest(TABLE_SOURCE), "inputs": inputs, "comparisons": comparisons}
-        )
+        write_json(partial, record)
     for outdated in (path.parent / PARTIAL).glob(f"{path.stem}.*"):
         outdated.unlink()
 
 
 def save_table(path: Path, table: Table) -> None:
     texts = {
-        ".csv": table.rows.map(inert).to_csv(index=False),
+        ".csv": _inert_rows(table.rows).to_csv(index=False),
         ".md": as_markdown(table),
         ".tex": as_latex(table),
     }
     for suffix, text in texts.items():
         with atomic_file(path.with_suffix(suffix)) as partial:
             partial.write_text(text, encoding="utf-8")
+
+
+def _inert_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    """Numbers are left alone: pandas 2 maps whole ones to floats where some are empty."""
+    texts = [column for column in rows.columns if not pd.api.types.is_numeric_dtype(rows[column])]
+    return rows.assign(**{column: rows[column].map(inert) for column in texts})
 
 
 def _shown(value: Any) -> str:
@@ -83,27 +111,42 @@ def _shown(value: Any) -> str:
 
 def shown_rows(table: Table) -> list[list[str]]:
     """The header, the rows and the baselines, as people read them."""
+    columns = _shown_columns(table)
+    has_sizes = "size" in table.axes or ("size" in table.rows and table.rows["size"].notna().any())
 
     def cell(row: dict[str, Any], column: str) -> str:
+        if column in AXES and pd.isna(row[column]):
+            return WHOLE if column == "size" and has_sizes else ""
         if row.get("missing") and pd.isna(row[column]):
             return "missing"
-        spread, seeds = table.spreads.get((*list(row.values())[:3], column), (0, 1))
+        names = (None if pd.isna(row[each]) else row[each] for each in columns[: 3 + len(table.axes)])
+        spread, seeds = table.spreads.get((*names, column), (0, 1))
         if seeds < 2 or pd.isna(row[column]):
             return _shown(row[column])
         return f"{_shown(row[column])} ± {_shown(spread)} ({seeds})"
 
-    columns = list(table.rows.columns)
     rows = [*table.rows.to_dict("records"), *table.baselines.reindex(columns=columns).to_dict("records")]
     return [columns, *([cell(row, column) for column in columns] for row in rows)]
 
 
+def _shown_columns(table: Table) -> list[str]:
+    """In a CSV the axes come last, for the programs that read it. People want them before the scores."""
+    others = [column for column in table.rows.columns if column not in table.axes]
+    return [*others[:3], *table.axes, *others[3:]]
+
+
 def _numeric(table: Table) -> list[bool]:
-    return [pd.api.types.is_numeric_dtype(kind) for kind in table.rows.dtypes]
+    return [pd.api.types.is_numeric_dtype(table.rows[column]) for column in _shown_columns(table)]
 
 
 def _as_markdown_text(text: str) -> str:
     """An underscore inside a word means nothing in Markdown."""
     return re.sub(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
+def _as_markdown_note(note: str) -> str:
+    """A note may hold users' text. Only a word between backticks is meant as Markdown."""
+    return re.sub(r"\\`([a-z]+)\\`", r"`\1`", _as_markdown_text(note))
 
 
 def as_markdown(table: Table) -> str:
@@ -121,7 +164,7 @@ def as_markdown(table: Table) -> str:
     ]
     lines.insert(1, ["-" * (width - 1) + (":" if right else "-") for width, right in columns])
     body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    return body + "".join(f"\n{note}\n" for note in table.notes)
+    return body + "".join(f"\n{_as_markdown_note(note)}\n" for note in table.notes)
 
 
 def as_latex(table: Table) -> str:
