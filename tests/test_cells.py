@@ -172,6 +172,7 @@ def test_caches_stop_at_the_budget_and_runs_go_on(workdir, small_text):
 def test_a_run_refuses_a_rebuilt_frozen_encoder(workdir, small_text):
     plan = plan_for(small_text, {"tasks": ["sst2"], "cells": ["none-fm-none"]})
     (run,) = build_all(plan.runs["sst2"])
-    build(plan.domains["text"].encoder().job())
+    job = plan.domains["text"].encoder().job()
+    build(replace(job, settings=job.settings | {"random": True}))
     with pytest.raises(PipelineError, match="was rebuilt after"):
         load_run(run)

@@ -87,7 +87,8 @@ def test_every_module_that_computes_is_in_a_code_digest():
         for file in source_files(names)
     }
     computing = source_files(("read", "parse", "shard", "encode", "model", "train", "score", "tables", "fcm"))
-    assert {file for file in computing if file.name != "__init__.py"} <= watched
+    aliases = {file for file in computing if file.read_text().startswith('"""Another name for')}
+    assert {file for file in computing if file.name != "__init__.py"} - aliases <= watched
 
 
 def test_a_large_file_is_read_once_until_it_changes(workdir, monkeypatch):

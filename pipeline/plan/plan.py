@@ -98,7 +98,7 @@ class Plan:
 
     def _cell_contrasts(self, task: str, plan: DomainPlan) -> list[Contrast]:
         rows = (plan.key(task, cell) for cell in self.settings.cells)
-        return cell_contrasts(rows, self.settings.controls, self.settings.sizes)
+        return cell_contrasts(rows, plan.controls, self.settings.sizes)
 
     def comparisons(self, task: str) -> list[Comparison]:
         return named(self.contrasts(task))

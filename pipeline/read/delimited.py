@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,14 +17,18 @@ Fields = list[Any] | str
 # Stands in for the delimiter of a table with one column, in which a comma is text.
 _NO_DELIMITER = "\x1f"
 
-csv.field_size_limit(MAX_LINE_CHARACTERS)
+
+def _reader(lines: Iterable[str], **options: Any) -> Any:
+    """The limit is the whole process's, so it is raised only once a file is read."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    return csv.reader(lines, **options)
 
 
 def split_line(text: str, delimiter: str) -> list[str]:
     if delimiter == " ":
         return text.split()
     try:
-        return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+        return next(_reader([text], delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         return text.split(delimiter)
 
@@ -73,7 +77,7 @@ def _quoted(
             yield f"{last}\n"
 
     options: dict[str, Any] = {"delimiter": delimiter, "strict": True, "skipinitialspace": True}
-    reader = csv.reader(texts(), **options)
+    reader = _reader(texts(), **options)
     while True:
         line = before + reader.line_num + 1
         try:
@@ -85,7 +89,7 @@ def _quoted(
                 raise PipelineError(f"{path}:{line}: {error}. Close the quote in this row.") from None
             try:
                 tidy = re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', last)
-                yield line, next(csv.reader([tidy], **options))
+                yield line, next(_reader([tidy], **options))
             except csv.Error:
                 problem = (
                     "it has text after a closing quote, or an open quote; double the quotes inside a field"

@@ -109,7 +109,7 @@ class Network(Section):
 class Gated(Section):
     layers: Count = 4
     """Layers of the gated network."""
-    width: Annotated[int, Field(ge=8, multiple_of=8), NUMBER] = 96
+    width: Annotated[int, Field(ge=8, multiple_of=8), NUMBER] = 64
     """Scalars at each node."""
     vector_channels: Annotated[int, Field(ge=4, multiple_of=4), NUMBER] = 16
     """Vectors at each node."""

@@ -8,14 +8,14 @@ jobs_per_gpu: 4
 molecules:
   train_rows: 20000
   molbert: {layers: 2, width: 64, heads: 2, train_rows: 20000, valid_rows: 1000, epochs: 3, encoder_lr: 2.0e-3}
-  pretrain: {train_rows: 4000, valid_rows: 300, epochs: 8, optimizer: muon, encoder_lr: 3.0e-4, network_lr: 4.0e-3, head_lr: 4.0e-3}
+  pretrain: {train_rows: 4000, valid_rows: 300, epochs: 8, optimizer: muon, encoder_lr: 3.0e-4, network_lr: 5.0e-3, head_lr: 5.0e-3}
   finetune:
     epochs: 8
     min_steps: 2000
     patience: 0.4
     optimizer: muon
     encoder_lr: 1.0e-3
-    network_lr: 4.0e-3
-    head_lr: 4.0e-3
+    network_lr: 5.0e-3
+    head_lr: 5.0e-3
     head_only_lr: 3.0e-3
     selection_rows: 2000

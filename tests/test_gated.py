@@ -1,0 +1,219 @@
+"""The gated network and the rich read-out: what changes a prediction, and what must not."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from rdkit import Chem
+from rdkit.Chem import rdDistGeom
+
+from pipeline.batch.batches import within_budget
+from pipeline.batch.examples import as_batch, node_fields
+from pipeline.batch.pairs import MOST_PAIRS, pair_fields
+from pipeline.batch.rewiring import rewired
+from pipeline.model.backbone import Backbone
+from pipeline.model.head import HeadShape
+from pipeline.model.networks import new_network
+from pipeline.model.task import TaskModel
+from pipeline.parse import described, features
+from pipeline.parse.described import DescribedParser
+from pipeline.read.lines import BadRow
+from pipeline.read.molecules import read_molecules
+from pipeline.shard.store import Shards
+from pipeline.specs.networks import GatedSpec
+from tests.oracle.graphs import moved, parse_molecules
+
+SPEC = GatedSpec(layers=2, vector_channels=4, dropout=0, width=16, coordinates=True, cutoff=5.0)
+PARSER = DescribedParser(0, 30)
+ALANINE = "N[C@@H](C)C(=O)O"
+
+
+def placed(smiles, hydrogens=True):
+    molecule = Chem.AddHs(Chem.MolFromSmiles(smiles))
+    rdDistGeom.EmbedMolecule(molecule, randomSeed=3)
+    return molecule if hydrogens else Chem.RemoveHs(molecule)
+
+
+def as_xyz(smiles):
+    molecule = placed(smiles)
+    elements = [atom.GetAtomicNum() for atom in molecule.GetAtoms()]
+    return {"elements": elements, "positions": molecule.GetConformer().GetPositions().ravel().tolist()}
+
+
+def batch_of(rows, control=None):
+    graphs = parse_molecules([{"smiles": row} if isinstance(row, str) else row for row in rows], PARSER)
+    shards = rewired(Shards.in_memory(graphs, PARSER.schema, **PARSER.metadata), control)
+    sizes = np.array([len(graph["nodes"]) for graph in graphs])
+    fields = pair_fields(shards, range(len(graphs)), [np.ones(size, bool) for size in sizes])
+    # Stands for the encoder, which gives an atom the same vector in any batch.
+    x = np.sin(np.concatenate([graph["morgan_1"] for graph in graphs])[:, None] * np.arange(1, 9))
+    return as_batch(node_fields(sizes) | fields | {"x": x.astype(np.float32)})
+
+
+def model_of(control=None, trained=True):
+    torch.manual_seed(0)
+    network = new_network(SPEC, 8, PARSER.metadata, control)
+    shape = network.shape
+    head = HeadShape("regression", shape.width, 3, 10.0, readout="rich")
+    head = replace(head, positions=shape.reads_coordinates, vector_channels=shape.vector_channels)
+    model = TaskModel(Backbone(None, network), head).eval()
+    for weight in model.parameters() if trained else ():
+        weight.data += 0.1 * torch.randn_like(weight)
+    return model
+
+
+def outputs(rows, control=None, model=None):
+    with torch.no_grad():
+        return (model or model_of(control)).outputs(batch_of(rows, control)).numpy()
+
+
+def differ(one, other):
+    return np.abs(one - other).max() > 1e-3
+
+
+def test_pose_numbering_and_spelling_change_nothing():
+    random, row = np.random.default_rng(0), as_xyz("C[C@H](O)/C=C/C(N)=O")
+    found = outputs([row, *(moved(row, random, "rotate", "shift", "renumber") for _ in range(4))])
+    np.testing.assert_allclose(found[1:], found[[0] * 4], atol=1e-4)
+    spellings = list(
+        Chem.MolToRandomSmilesVect(Chem.MolFromSmiles("C[C@H](O)/C=C/c1ccccc1[N+](=O)[O-]"), 5, 1)
+    )
+    assert len(set(spellings)) > 1
+    found = outputs(spellings)
+    np.testing.assert_allclose(found[1:], found[[0] * 4], atol=1e-5)
+
+
+@pytest.mark.parametrize("control", [None, "chain"])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (ALANINE, "N[C@H](C)C(=O)O"),
+        ("C/C=C/C", r"C/C=C\C"),
+        ("C[C@H]1CC[C@@H](O)CC1", "C[C@H]1CC[C@H](O)CC1"),
+    ],
+)
+def test_stereoisomers_can_differ(pair, control):
+    assert differ(*outputs(pair, control))
+
+
+def test_given_mirror_images_differ_only_if_they_are_chiral():
+    random = np.random.default_rng(0)
+    chiral, flat = as_xyz(ALANINE), as_xyz("NCC(=O)O")
+    assert differ(*outputs([chiral, moved(chiral, random, "reflect")]))
+    np.testing.assert_allclose(*outputs([flat, moved(flat, random, "reflect")]), atol=1e-4)
+
+
+@pytest.mark.parametrize("smiles", [ALANINE, "N[C@H](C)C(=O)O"])
+def test_every_format_gives_the_stated_configuration(smiles):
+    """Adding hydrogens goes through a standard pose, which may be a mirror image."""
+    rows = [{"smiles": smiles}, as_xyz(smiles)]
+    rows += [{"molblock": Chem.MolToMolBlock(placed(smiles, hydrogens))} for hydrogens in (True, False)]
+    ((_, label),) = Chem.FindMolChiralCenters(Chem.MolFromSmiles(smiles))
+    for graph in parse_molecules(rows, PARSER):
+        codes = np.reshape(graph["node_features"], (-1, len(features.ATOM_FEATURES)))[:, -1]
+        assert codes[codes > 0].tolist() == [1 + "RS".index(label)]
+
+
+def test_a_molecule_is_the_same_alone_and_among_others():
+    rows = ["[Cl-]", "O", "c1ccccc1CC(N)=O", as_xyz("CCO")]
+    np.testing.assert_allclose(outputs(rows), np.concatenate([outputs([row]) for row in rows]), atol=1e-4)
+
+
+@pytest.mark.parametrize("control", [None, *GatedSpec.controls])
+def test_gradients_are_finite_with_one_atom_and_without_a_conformer(control, monkeypatch):
+    monkeypatch.setattr(described, "MAX_EMBEDDED_ATOMS", 5)
+    model, batch = model_of(control, trained=False).train(), batch_of(["[Cl-]", "O", "CCCC"], control)
+    batch.y = torch.ones(3, 3)
+    with torch.autocast("cpu", torch.bfloat16):
+        model(batch).backward()
+    gradients = [each.grad for each in model.parameters() if each.grad is not None]
+    assert gradients and all(each.isfinite().all() for each in gradients)
+
+
+def test_at_the_start_the_embedding_is_the_encoders():
+    batch = batch_of([ALANINE])
+    embedding = model_of(trained=False).backbone(batch)
+    assert torch.equal(embedding[:, :8], batch.x) and not embedding[:, 8:].any()
+
+
+def embedding_moves(control, change):
+    backbone, batch = model_of(control).backbone, batch_of([as_xyz(ALANINE)], control)
+    before = backbone(batch)[:, -SPEC.width :]
+    change(batch)
+    return differ(before.detach().numpy(), backbone(batch)[:, -SPEC.width :].detach().numpy())
+
+
+@pytest.mark.parametrize(
+    ("control", "lacks"),
+    [
+        (None, set()),
+        ("chain", {"distances"}),
+        ("scalar", set()),
+        ("gcn", {"distances", "bond types"}),
+        ("mlp", {"distances", "bond types", "bonds"}),
+        ("alone", {"encoder"}),
+    ],
+)
+def test_a_twin_lacks_just_what_it_says(control, lacks):
+    changes = {
+        "distances": lambda batch: batch.pos.mul_(1.2),
+        "bond types": lambda batch: batch.relations.masked_fill_(batch.relations == 1, 3),
+        "bonds": lambda batch: batch.relations.zero_(),
+        "encoder": lambda batch: batch.x.neg_(),
+    }
+    assert {name for name, change in changes.items() if not embedding_moves(control, change)} == lacks
+    has_vectors = model_of(control).backbone.nodes(batch_of(["CO"], control), True).vectors is not None
+    assert has_vectors == (control in (None, "alone"))
+
+
+def test_shuffled_moves_the_atoms_and_keeps_their_bonds():
+    true, shuffled = batch_of([ALANINE]), batch_of([ALANINE], "shuffled")
+    assert torch.equal(true.relations, shuffled.relations) and not torch.equal(true.pos, shuffled.pos)
+    assert torch.equal(true.pos.sort(0).values, shuffled.pos.sort(0).values)
+
+
+def test_the_read_out_can_give_a_dipole_and_a_second_moment():
+    head, batch = model_of(trained=False).head, batch_of([as_xyz("CCO")])
+    charges = torch.randn(batch.num_nodes)
+    charges -= charges.mean()
+    nodes = torch.zeros(batch.num_nodes, head.attention.in_features)
+    nodes[:, 0] = charges
+    with torch.no_grad():
+        head.charges_and_masses.weight.zero_()[:3, 0] = 1
+        head.charges_and_masses.bias[3:] = 1
+        shares = torch.full((batch.num_nodes, 1), 1 / batch.num_nodes)
+        found = head._moments(nodes, batch.pos + 7, torch.zeros(batch.num_nodes, 12), shares, batch)
+    torch.testing.assert_close(found[0, 0, 0], (charges @ batch.pos).norm(), atol=1e-3, rtol=0)
+    torch.testing.assert_close(found[0, 1, 0] * 10 ** (5 / 3), batch.pos.square().sum())
+
+
+def test_a_molecule_without_a_conformer_is_kept_and_named(monkeypatch):
+    def failing(*arguments):
+        raise BadRow("no conformer")
+
+    monkeypatch.setattr(described, "embed", failing)
+    (kept,), (flat,) = (parse_molecules([{"smiles": ALANINE}], each) for each in (PARSER, DescribedParser()))
+    assert kept == flat | {"notes": ["no_conformer"]} and not flat["positions"] and not flat["notes"]
+
+
+def test_real_ligands_keep_their_configuration(real_data):
+    for file in sorted(Path(real_data, "atom3d/sdf").glob("*.sdf")):
+        (row,) = read_molecules(file)
+        (graph,) = PARSER.parse([row])
+        molecule = Chem.MolFromMolBlock(row["molblock"])
+        stated = sorted(
+            label for _, label in Chem.FindMolChiralCenters(molecule, useLegacyImplementation=False)
+        )
+        codes = np.reshape(graph["node_features"], (-1, len(features.ATOM_FEATURES)))[:, -1]
+        assert sorted(" RSrs"[code] for code in codes if code) == stated
+
+
+def test_large_molecules_get_small_batches():
+    class Sized:
+        squared = np.array([1000, 20, 300, 25, 300, 30, *[18] * 32])
+
+    batches = within_budget([list(range(6)), list(range(6, 38))], Sized)
+    assert batches == [[1, 3, 5], [2], [4], [0], list(range(6, 38))]
+    assert MOST_PAIRS < 2 * 300**2
