@@ -19,12 +19,15 @@ class Backbone(nn.Module):
         """
         super().__init__()
         self.encoder, self.network = encoder, network
+        self.encoder_dropout = True
 
     def train(self, mode: bool = True) -> Self:
         """A frozen part stays in eval mode."""
         self.training = mode
         for part in self.children():
             part.train(mode and any(parameter.requires_grad for parameter in part.parameters()))
+        if self.encoder and not self.encoder_dropout:
+            self.encoder.eval()
         return self
 
     def encode(self, batch: Batch) -> Tensor:

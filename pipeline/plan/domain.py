@@ -42,8 +42,10 @@ class Start(NamedTuple):
 def schedule_of(training: Training, *parts: str) -> Schedule:
     """The loop's settings with the learning rates of the parts that train."""
     frozen: dict[str, Any] = {f"{part}_lr": None for part in PARTS if part not in parts}
-    # Muon is for the network alone, so it must not move the results of a cell that trains none.
-    return Schedule.taken_from(training, **frozen, **({} if "network" in parts else {"optimizer": "adamw"}))
+    # A setting must not move the results of a cell that it does not concern.
+    unused: dict[str, Any] = {} if "network" in parts else {"optimizer": "adamw"}
+    unused |= {} if {"network", "encoder"} <= set(parts) else {"encoder_dropout": True}
+    return Schedule.taken_from(training, **frozen, **unused)
 
 
 def schedule(training: Training, *parts: str) -> dict[str, Any]:

@@ -63,6 +63,8 @@ class Training(Section):
 class StructureTraining(Training):
     network_lr: Rate = 1e-3
     """Peak learning rate of the graph network."""
+    encoder_dropout: bool = True
+    """Whether an encoder that trains under a network keeps its dropout, whose noise blurs exact targets."""
     optimizer: Literal["adamw", "muon"] = "adamw"
     """`muon` trains the matrices of the network's layers with Muon, and all else with AdamW."""
     head_lr: Rate = 1e-3

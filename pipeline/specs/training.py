@@ -26,6 +26,7 @@ class Schedule(Spec):
     network_lr: float | None = None
     head_lr: float | None = None
     optimizer: str = "adamw"
+    encoder_dropout: bool = True
     min_steps: int = 0
     patience: float | None = None
 

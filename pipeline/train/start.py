@@ -38,6 +38,7 @@ def starting_backbone(job: Job, trainer: Trainer, examples: Examples) -> Backbon
         else Encoder.load(job.input("encoder") / "encoder")
     )
     backbone = Backbone(encoder, None).to(trainer.device).eval()
+    backbone.encoder_dropout = spec.schedule.encoder_dropout
     if pretrained := job.optional_input("network"):
         backbone.network = load_network(pretrained)
     elif spec.network:

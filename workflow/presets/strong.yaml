@@ -14,6 +14,7 @@ molecules:
     min_steps: 2000
     patience: 0.4
     optimizer: muon
+    encoder_dropout: false
     encoder_lr: 1.0e-3
     network_lr: 5.0e-3
     head_lr: 5.0e-3
