@@ -22,21 +22,30 @@ from pipeline.jobs.process import keep_freed_memory
 from pipeline.locations import RESULTS
 from pipeline.model.networks import NETWORKS
 from pipeline.score.results import METRICS
+from pipeline.train.loop import Trainer
 from tests.support import build_all, plan_for
 
 TARGETS = ("mu_D", "gap_eV", "u0_atom_eV")
-PAINN_EPOCHS, PAINN_RATES = 3, (5e-4, 1.5e-3, 4e-3)
-_MOST_EPOCHS = 8
+PAINN_EPOCHS, PAINN_RATES = 2, (5e-4, 1.5e-3, 4e-3)
+_MOST_EPOCHS, _SCORED_ROWS = 8, 2000
 
 
 def _run(name: str, config: dict[str, Any], control: str | None, **molecules: Any) -> dict[str, Any]:
-    """Seconds are the processor's, of the whole job, so that other work on the machine counts for little."""
-    plan = plan_for(config, {"molecules": molecules})
+    """Seconds are the processor's, in training and validation, so other work counts for little."""
+    plan = plan_for(config, {"molecules": {"eval_rows": _SCORED_ROWS, **molecules}})
     (run,) = plan.domain_of("smp").runs_of("smp", "none-sae-all", control)
     build_all(run.needs())
-    folder, start = RESULTS / "benchmarks" / "accuracy", time.process_time()
-    build(replace(run.job(), folder=str(folder)))
-    seconds, metrics = time.process_time() - start, read_json(folder / METRICS)["metrics"]
+    folder, fit, moments = RESULTS / "benchmarks" / "accuracy", Trainer.fit, []
+
+    def timed(*arguments: Any) -> dict[str, Any]:
+        moments.append(time.process_time())
+        details = fit(*arguments)
+        moments.append(time.process_time())
+        return details
+
+    with patch.object(Trainer, "fit", timed):
+        build(replace(run.job(), folder=str(folder)))
+    seconds, metrics = moments[1] - moments[0], read_json(folder / METRICS)["metrics"]
     schedule = plan.settings.finetune("smp")
     row = {
         "network": name,

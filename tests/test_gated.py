@@ -25,7 +25,7 @@ from pipeline.shard.store import Shards
 from pipeline.specs.networks import GatedSpec
 from tests.oracle.graphs import moved, parse_molecules
 
-SPEC = GatedSpec(layers=2, vector_channels=4, dropout=0, width=16, coordinates=True, cutoff=5.0)
+SPEC = GatedSpec(layers=2, vector_channels=4, dropout=0, width=16, coordinates=True, cutoff=5.0, encoder_scale=1.0)
 PARSER = DescribedParser(0, 30)
 ALANINE = "N[C@@H](C)C(=O)O"
 

@@ -28,6 +28,7 @@ _WITHOUT_DISTANCES = ("mlp", "gcn")
 class GatedShape:
     # Zero if it does without the encoder.
     encoder_width: int
+    encoder_scale: float
     own_width: int
     vector_channels: int
     layers: int
@@ -49,6 +50,7 @@ class GatedShape:
         is_placed = spec.reads_coordinates(control)
         return cls(
             0 if control == NO_ENCODER else encoder_width,
+            spec.encoder_scale,
             spec.width,
             spec.vector_channels if is_placed and control not in WITHOUT_VECTORS else 0,
             spec.layers,
@@ -86,8 +88,6 @@ class GatedNetwork(nn.Module):
         self.register_buffer("offsets", torch.tensor([0, *accumulate(shape.features[:-1])]), persistent=False)
         self.features = nn.EmbeddingBag(sum(shape.features), width, mode="sum")
         nn.init.normal_(self.features.weight, std=0.3)
-        # The last feature is the configuration. Mirror images start alike, and part only if the labels do.
-        nn.init.zeros_(self.features.weight[-shape.features[-1] :])
         self.values = nn.Linear(shape.values, width)
         self.withheld = nn.Parameter(torch.zeros(width))
         sizes = self._filter_sizes()
@@ -146,6 +146,7 @@ class GatedNetwork(nn.Module):
         s = self.features((graph.node_features + self.offsets).flatten(0, 1)).unflatten(0, graph.filled.shape)
         s = s + self.values(graph.node_values.to(s.dtype))
         if self.entry:
+            x = x * self.shape.encoder_scale
             s = s + padded(self.entry(x), graph)
         if "hidden" in graph:
             s = torch.where(graph.hidden[..., None], self.withheld, s)

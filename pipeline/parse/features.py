@@ -1,5 +1,7 @@
 """What a chemist reads off a structural formula, for each atom and each pair of atoms."""
 
+from itertools import combinations
+
 import numpy as np
 from rdkit import Chem
 from rdkit.Chem import rdCIPLabeler, rdMolDescriptors, rdPartialCharges
@@ -7,6 +9,7 @@ from rdkit.Chem import rdCIPLabeler, rdMolDescriptors, rdPartialCharges
 from pipeline.elements import ELEMENTS
 
 _CONFIGURATIONS = {label: index for index, label in enumerate("RSrs", start=1)}
+_MIRRORED = str.maketrans("RSrs", "SRsr")
 _HYBRIDISATIONS = {name: index for index, name in enumerate(("S", "SP", "SP2", "SP3"), start=1)}
 # The number of values that each takes. A larger count has the last value. The element comes first.
 ATOM_FEATURES = {
@@ -43,6 +46,21 @@ def _label(part: Chem.Atom | Chem.Bond) -> str:
     return part.GetProp("_CIPCode") if part.HasProp("_CIPCode") else ""
 
 
+def _handedness(atom: Chem.Atom) -> str:
+    """Its R or S, but with the neighbours ranked by their element and hydrogens before all that lies beyond.
+
+    So a distant atom seldom turns the label round: cysteine gets the same as the other natural amino acids.
+    """
+    label = _label(atom)
+    if not label or not atom.HasProp("_CIPNeighborOrder"):
+        return label
+    molecule, order = atom.GetOwningMol(), atom.GetPropsAsDict(True, True)["_CIPNeighborOrder"]
+    neighbours = [molecule.GetAtomWithIdx(index) for index in order if index < molecule.GetNumAtoms()]
+    ranks = [(-each.GetAtomicNum(), each.GetTotalNumHs(includeNeighbors=True)) for each in neighbours]
+    swaps = sum(one > other for one, other in combinations(ranks, 2))
+    return label.translate(_MIRRORED) if swaps % 2 else label
+
+
 def atom_features(molecule: Chem.Mol) -> np.ndarray:
     """[atoms, features], for a molecule whose hydrogens are atoms."""
     rings, rows = molecule.GetRingInfo(), []
@@ -60,7 +78,7 @@ def atom_features(molecule: Chem.Mol) -> np.ndarray:
                 rings.NumAtomRings(index),
                 _HYBRIDISATIONS.get(atom.GetHybridization().name, 0),
                 atom.GetNumRadicalElectrons(),
-                _CONFIGURATIONS.get(_label(atom), 0),
+                _CONFIGURATIONS.get(_handedness(atom), 0),
             )
         )
     return np.clip(rows, 0, np.array(list(ATOM_FEATURES.values())) - 1)

@@ -17,7 +17,7 @@ from pipeline.plan.artifact import Artifact, Upstream
 from pipeline.plan.files import DataFolder, are_trees, own_corpus, own_file
 from pipeline.plan.shard_count import settled_count
 from pipeline.runs import RunKey
-from pipeline.settings.schema import DomainSettings, Settings, Training
+from pipeline.settings.schema import DomainSettings, Settings, StructureTraining, Training
 from pipeline.specs.networks import NETWORK_SPECS, NetworkSpec
 from pipeline.specs.preparing import (
     CustomRows,
@@ -41,11 +41,15 @@ class Start(NamedTuple):
 
 def schedule_of(training: Training, *parts: str) -> Schedule:
     """The loop's settings with the learning rates of the parts that train."""
-    frozen: dict[str, Any] = {f"{part}_lr": None for part in PARTS if part not in parts}
+    changes: dict[str, Any] = {f"{part}_lr": None for part in PARTS if part not in parts}
     # A setting must not move the results of a cell that it does not concern.
-    unused: dict[str, Any] = {} if "network" in parts else {"optimizer": "adamw"}
-    unused |= {} if {"network", "encoder"} <= set(parts) else {"encoder_dropout": True}
-    return Schedule.taken_from(training, **frozen, **unused)
+    if "network" not in parts:
+        changes["optimizer"] = "adamw"
+    if not {"network", "encoder"} <= set(parts):
+        changes["encoder_dropout"] = True
+    elif isinstance(training, StructureTraining) and training.encoder_lr_under_network:
+        changes["encoder_lr"] = training.encoder_lr_under_network
+    return Schedule.taken_from(training, **changes)
 
 
 def schedule(training: Training, *parts: str) -> dict[str, Any]:

@@ -63,8 +63,10 @@ class Training(Section):
 class StructureTraining(Training):
     network_lr: Rate = 1e-3
     """Peak learning rate of the graph network."""
+    encoder_lr_under_network: Annotated[Rate | None, NULLABLE] = None
+    """`encoder_lr` for an encoder that trains together with a network. Null is the same rate."""
     encoder_dropout: bool = True
-    """Whether an encoder that trains under a network keeps its dropout, whose noise blurs exact targets."""
+    """Whether such an encoder keeps its dropout, whose noise blurs exact targets."""
     optimizer: Literal["adamw", "muon"] = "adamw"
     """`muon` trains the matrices of the network's layers with Muon, and all else with AdamW."""
     head_lr: Rate = 1e-3
@@ -121,6 +123,8 @@ class Gated(Section):
     """Whether it reads coordinates. Without them, no conformer is built."""
     cutoff: Rate = 5.0
     """Atoms within this many Å see their distance and direction."""
+    encoder_scale: Rate = 0.05
+    """The encoder's vectors are multiplied by this. At 1, a small Mol-BERT learns an assay by heart first."""
 
 
 class DomainSettings(Section):

@@ -55,6 +55,7 @@ class GatedSpec(NetworkSpec):
     width: int
     coordinates: bool
     cutoff: float
+    encoder_scale: float
 
     def reads_coordinates(self, control: str | None) -> bool:
         return self.coordinates and super().reads_coordinates(control)

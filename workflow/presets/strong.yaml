@@ -16,7 +16,8 @@ molecules:
     optimizer: muon
     encoder_dropout: false
     encoder_lr: 1.0e-3
+    encoder_lr_under_network: 1.0e-4
     network_lr: 5.0e-3
-    head_lr: 5.0e-3
+    head_lr: 3.0e-3
     head_only_lr: 3.0e-3
     selection_rows: 2000
