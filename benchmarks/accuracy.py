@@ -1,7 +1,7 @@
 """Time to accuracy on SMP: how long `none-sae-all` takes to reach the errors of SchNetPack's PaiNN.
 
 Both have the same rows, loss, read-out, loop and threads. Validation rows choose PaiNN's rate, and how many
-epochs the gated network needs. Run it in a results folder: `python -m benchmarks.accuracy DATA_DIR`.
+epochs the gated network needs. Run it in a results folder: `python -m benchmarks.accuracy DATA_DIR [ROWS]`.
 """
 
 import csv
@@ -26,7 +26,7 @@ from pipeline.train.loop import Trainer
 from tests.support import build_all, plan_for
 
 TARGETS = ("mu_D", "gap_eV", "u0_atom_eV")
-PAINN_EPOCHS, PAINN_RATES = 2, (5e-4, 1.5e-3, 4e-3)
+PAINN_EPOCHS, PAINN_RATES = 3, (5e-4, 1.5e-3, 4e-3)
 _MOST_EPOCHS, _SCORED_ROWS = 8, 2000
 
 
@@ -60,7 +60,7 @@ def _run(name: str, config: dict[str, Any], control: str | None, **molecules: An
     return row
 
 
-def measure(data_dir: str, *changes: dict[str, Any]) -> list[dict[str, Any]]:
+def measure(data_dir: str, size: str) -> list[dict[str, Any]]:
     """The last row is the first of the gated network's to reach PaiNN's errors, if any does."""
     from benchmarks.painn import SIZES, PaiNNNetwork
 
@@ -70,12 +70,11 @@ def measure(data_dir: str, *changes: dict[str, Any]) -> list[dict[str, Any]]:
         "seeds": [0],
         "device": "cpu",
         "data_dir": data_dir,
+        "train_sizes": [size],
     }
-    for change in changes:
-        config |= change
     fixed = {"min_steps": 0, "patience": None}
     with patch.dict(NETWORKS, gated=NETWORKS["gated"]._replace(build=PaiNNNetwork)):
-        adamw = fixed | {"optimizer": "adamw", "epochs": PAINN_EPOCHS}
+        adamw = fixed | {"optimizer": "adamw", "weight_decay": 0.01, "epochs": PAINN_EPOCHS}
         rows = [
             _run(
                 "painn", config, "alone", gated=SIZES, finetune=adamw | {"network_lr": rate, "head_lr": rate}
@@ -91,10 +90,10 @@ def measure(data_dir: str, *changes: dict[str, Any]) -> list[dict[str, Any]]:
     return rows
 
 
-def main(data_dir: str) -> None:
+def main(data_dir: str, size: str = "all") -> None:
     keep_freed_memory()
     torch.set_num_threads(1)
-    rows = [row | {"hardware": processor()} for row in measure(data_dir)]
+    rows = [row | {"hardware": processor()} for row in measure(str(Path(data_dir).absolute()), size)]
     with (
         atomic_file(RESULTS / "benchmarks" / "accuracy.csv") as partial,
         partial.open("w", newline="") as file,
@@ -105,4 +104,4 @@ def main(data_dir: str) -> None:
 
 
 if __name__ == "__main__":
-    main(str(Path(sys.argv[1]).absolute()))
+    main(*sys.argv[1:])

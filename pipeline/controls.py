@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Control(NamedTuple):
-    # What the twin has instead, for text and for molecules, as the report words it.
+    # What the twin has instead, for text and for molecules, as the report words it. Empty if it has none.
     text: str
     molecule: str
     # Whether the twin is the same network on another graph, which its domain makes.
@@ -20,6 +20,7 @@ CONTROLS = {
     "mlp": Control("no messages between words", "no messages between atoms"),
     "gcn": Control("a plain graph convolution", "a plain graph convolution"),
     NO_ENCODER: Control("no encoder", "no encoder"),
+    "tags": Control("tags and letter case but no dependency arcs", "", changes_graph=True),
 }
 
 

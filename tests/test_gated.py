@@ -13,6 +13,7 @@ from pipeline.batch.batches import within_budget
 from pipeline.batch.examples import as_batch, node_fields
 from pipeline.batch.pairs import MOST_PAIRS, pair_fields
 from pipeline.batch.rewiring import rewired
+from pipeline.domain import domain_named
 from pipeline.model.backbone import Backbone
 from pipeline.model.head import HeadShape
 from pipeline.model.networks import new_network
@@ -25,7 +26,9 @@ from pipeline.shard.store import Shards
 from pipeline.specs.networks import GatedSpec
 from tests.oracle.graphs import moved, parse_molecules
 
-SPEC = GatedSpec(layers=2, vector_channels=4, dropout=0, width=16, coordinates=True, cutoff=5.0, encoder_scale=1.0)
+SPEC = GatedSpec(
+    layers=2, vector_channels=4, dropout=0, width=16, coordinates=True, cutoff=5.0, encoder_scale=1.0
+)
 PARSER = DescribedParser(0, 30)
 ALANINE = "N[C@@H](C)C(=O)O"
 
@@ -121,7 +124,7 @@ def test_a_molecule_is_the_same_alone_and_among_others():
     np.testing.assert_allclose(outputs(rows), np.concatenate([outputs([row]) for row in rows]), atol=1e-4)
 
 
-@pytest.mark.parametrize("control", [None, *GatedSpec.controls])
+@pytest.mark.parametrize("control", [None, *domain_named("molecule").twins])
 def test_gradients_are_finite_with_one_atom_and_without_a_conformer(control, monkeypatch):
     monkeypatch.setattr(described, "MAX_EMBEDDED_ATOMS", 5)
     model, batch = model_of(control, trained=False).train(), batch_of(["[Cl-]", "O", "CCCC"], control)

@@ -14,13 +14,13 @@ from rdkit.Chem import rdDistGeom
 import pipeline
 from pipeline.batch.examples import Examples
 from pipeline.cells import CELLS
+from pipeline.domain import domain_named
 from pipeline.errors import PipelineError
 from pipeline.jobs.build import build
 from pipeline.jobs.manifest import read_manifest
 from pipeline.model.storage import load_network
 from pipeline.parse import described
 from pipeline.plan.plan import with_upstream
-from pipeline.specs.networks import GatedSpec
 from pipeline.train.hiding import HiddenNodes
 from pipeline.train.loop import Trainer
 from pipeline.use.export import export
@@ -86,7 +86,7 @@ def saved_and_new(folder):
     ("cell", "control"),
     [
         *((cell, None) for cell in CELLS),
-        *(("all-sae-all", control) for control in GatedSpec.controls),
+        *(("all-sae-all", control) for control in domain_named("molecule").twins),
         ("none-sae-none", "alone"),
     ],
 )
@@ -158,7 +158,14 @@ def test_a_generated_conformer_is_noted_if_the_model_learnt_from_given_ones(netw
 
 def test_mirror_images_are_learnt(planned):
     (folder,) = build_all(
-        [planned("hands", "none-sae-all", None, {"molecules": {"finetune": {"min_steps": 120}}})]
+        [
+            planned(
+                "hands",
+                "none-sae-all",
+                None,
+                {"molecules": {"gated": {"width": 32}, "finetune": {"min_steps": 120}}},
+            )
+        ]
     )
     found = pipeline.load(folder).predict([smiles for smiles, _ in PAIRS])["prediction"].astype(int)
     assert found.tolist() == [label for _, label in PAIRS]

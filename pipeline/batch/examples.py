@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Batch
 
+from pipeline.batch.links import is_tagged, link_fields
 from pipeline.batch.pairs import is_described, pair_fields
 from pipeline.batch.rewiring import rewired
 from pipeline.batch.splits import split_graphs
@@ -45,10 +46,11 @@ def node_fields(sizes: np.ndarray) -> dict[str, Any]:
 class Examples:
     """One split. A batch of G graphs, N nodes, E edges and A arcs has:
 
-    always       sizes [G], batch [N], ptr [G + 1], and the encoder's inputs or its cached output x [N, width]
+    always       sizes [G], batch [N], ptr [G + 1], component [N], and the
+                 encoder's inputs or its cached output x [N, width]
     `edges`      edge_index [2, E], edge_types [E, types], degree [N], has_next [N], slot [N], and pos [N, 3]
                  for molecules. A node's slot is its place in a [num_components, longest_component] array.
-                 Graphs that are parsed for the gated network have the fields of `pair_fields` instead.
+                 Graphs that are parsed for the gated network have `pair_fields` or `link_fields` instead.
     `arcs`       node_label [N], arc_node [A], arc_head [A], arc_label [A]
     `labels`     y: [G] classes, [N] tags or [G, targets]
     """
@@ -92,9 +94,12 @@ class Examples:
         masks = kept_nodes(self.pieces, rows)
         sizes = np.array([np.count_nonzero(mask) for mask in masks])
         fields = node_fields(sizes)
+        fields["component"] = np.concatenate(self.graphs.take("component", rows))[np.concatenate(masks)]
         fields |= {"x": self.cache.take(rows)} if self.cache else encoder_inputs(self.pieces, rows)
         if self.edges and is_described(self.graphs):
             fields |= pair_fields(self.graphs, rows, masks)
+        elif self.edges and is_tagged(self.graphs):
+            fields |= link_fields(self.graphs, rows, masks)
         elif self.edges:
             fields |= graph_fields(self.graphs, rows, masks, self.arcs)
         return as_batch(fields | self.label_fields(rows))

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from pipeline.controls import NO_ENCODER, WITHOUT_VECTORS
+from pipeline.jobs.fingerprint import digest
 from pipeline.model.gated_layer import GatedLayer, Pairs
 from pipeline.model.network import NetworkOutput
 from pipeline.specs.networks import GatedSpec
@@ -35,12 +36,15 @@ class GatedShape:
     dropout: float
     # In Å. None if it reads no coordinates.
     cutoff: float | None
-    # How many values each feature takes, how many numbers a node has, and how many relations there are,
-    # of which the first few after `none` are bonds.
+    # How many values each feature takes, and how many numbers a node has.
     features: list[int]
     values: int
+    # How many relations a pair of atoms can have, of which the first few after `none` are the types of bond.
+    # Words have no relations, and their arcs' labels are their types of bond.
     relations: int
     bonds: int
+    # A digest of what the codes stand for, which depends on the parser.
+    codes: str
     control: str | None = None
 
     @classmethod
@@ -57,11 +61,15 @@ class GatedShape:
             spec.dropout,
             spec.cutoff if is_placed else None,
             list(metadata["node_features"].values()),
-            len(metadata["node_values"]),
-            len(metadata["relations"]),
-            metadata["bonds"],
+            len(metadata.get("node_values", ())),
+            len(metadata.get("relations", ())),
+            metadata.get("bonds", len(metadata["arc_labels"])),
+            _codes(metadata),
             control,
         )
+
+    def fits(self, metadata: dict[str, Any]) -> bool:
+        return _codes(metadata) == self.codes
 
     @property
     def width(self) -> int:
@@ -77,18 +85,25 @@ class GatedShape:
         return self.reads_coordinates and self.control not in _WITHOUT_DISTANCES
 
 
+def _codes(metadata: dict[str, Any]) -> str:
+    return digest([metadata.get(key) for key in ("node_features", "relations", "arc_labels", "fine_tags")])[
+        :10
+    ]
+
+
 class GatedNetwork(nn.Module):
-    """In pretraining, a batch's `hidden` [G, n] marks nodes whose features and bond types are withheld."""
+    """For atoms. In pretraining, `hidden` [G, n] marks those whose features and bond types are withheld."""
 
     offsets: Tensor
 
     def __init__(self, shape: GatedShape) -> None:
         super().__init__()
         self.shape, width = shape, shape.own_width
-        self.register_buffer("offsets", torch.tensor([0, *accumulate(shape.features[:-1])]), persistent=False)
-        self.features = nn.EmbeddingBag(sum(shape.features), width, mode="sum")
+        *offsets, codes = 0, *accumulate(self._feature_sizes())
+        self.register_buffer("offsets", torch.tensor(offsets), persistent=False)
+        self.features = nn.EmbeddingBag(codes, width, mode="sum")
         nn.init.normal_(self.features.weight, std=0.3)
-        self.values = nn.Linear(shape.values, width)
+        self.values = nn.Linear(shape.values, width) if shape.values else None
         self.withheld = nn.Parameter(torch.zeros(width))
         sizes = self._filter_sizes()
         self.layers = nn.ModuleList(
@@ -102,6 +117,12 @@ class GatedNetwork(nn.Module):
         self.entry = nn.Linear(shape.encoder_width, width, bias=False) if shape.encoder_width else None
         if self.entry:
             nn.init.zeros_(self.entry.weight)
+
+    def _feature_sizes(self) -> list[int]:
+        return self.shape.features
+
+    def _feature_codes(self, graph: Batch) -> Tensor:
+        return graph.node_features
 
     def _filter_sizes(self) -> Tensor:
         """Many atoms are a few bonds away, so those filters start smaller than a bond's."""
@@ -143,8 +164,11 @@ class GatedNetwork(nn.Module):
 
     def forward(self, x: Tensor, graph: Batch, need_vectors: bool = False) -> NetworkOutput:
         """`x` [N, encoder width] are the encoder's vectors."""
-        s = self.features((graph.node_features + self.offsets).flatten(0, 1)).unflatten(0, graph.filled.shape)
-        s = s + self.values(graph.node_values.to(s.dtype))
+        s = self.features((self._feature_codes(graph) + self.offsets).flatten(0, 1)).unflatten(
+            0, graph.filled.shape
+        )
+        if self.values:
+            s = s + self.values(graph.node_values.to(s.dtype))
         if self.entry:
             x = x * self.shape.encoder_scale
             s = s + padded(self.entry(x), graph)

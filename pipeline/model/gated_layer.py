@@ -23,10 +23,16 @@ class Pairs(NamedTuple):
     # Only where there are vectors: the features over the distance, and the positions with a 1 after them.
     per_length: Tensor | None = None
     places: Tensor | None = None  # [G, n, 4]
+    # [2, E] sources and targets among the G × n, if only these pairs count. The features are then [K, E].
+    links: Tensor | None = None
 
 
-def _summed(filters: Tensor, features: Tensor, values: Tensor) -> Tensor:
+def _summed(filters: Tensor, features: Tensor, values: Tensor, links: Tensor | None = None) -> Tensor:
     """Σ_j filter_h(i, j) values[j, h]: [G, n, H, d] to the same. A mean would forget how many there are."""
+    if links is not None:
+        flat = values.flatten(0, 1)
+        messages = flat.index_select(0, links[0]) * (filters @ features).T[..., None].to(flat.dtype)
+        return torch.zeros_like(flat).index_add_(0, links[1], messages).view(values.shape)
     graphs, nodes = values.shape[:2]
     weights = (filters @ features).view(-1, graphs, nodes, nodes)
     return (values.permute(2, 0, 3, 1) @ weights).permute(1, 3, 0, 2)
@@ -57,9 +63,8 @@ class GatedLayer(nn.Module):
         x = self.norm(s)
         values, amounts, gates = self.send(x).split(self._sizes, -1)
         if self._hears:
-            values = _summed(self.scalar_filters, pairs.features, values.unflatten(-1, (-1, GROUP))).flatten(
-                2
-            )
+            groups = values.unflatten(-1, (-1, GROUP))
+            values = _summed(self.scalar_filters, pairs.features, groups, pairs.links).flatten(2)
         if pairs.places is None:
             return s + self.drop(self.down(silu(self.up(torch.cat([x, values], -1))))), None
 

@@ -24,6 +24,8 @@ class HeadShape:
     # What the backbone gives beside its embedding: the nodes' positions in space, and vectors there.
     positions: bool = False
     vector_channels: int = 0
+    # Whether a row is a pair of sentences.
+    paired: bool = False
 
 
 class Readout(nn.Module):

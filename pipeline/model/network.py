@@ -39,6 +39,10 @@ class NetworkShape:
         types = len(metadata["edge_types"])
         return cls(encoder_width, types, spec.layers, spec.vector_channels, spec.dropout, control)
 
+    def fits(self, metadata: dict[str, Any]) -> bool:
+        """It reads no tag and no arc label."""
+        return True
+
     @property
     def reads_coordinates(self) -> bool:
         return self.control != "chain"

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from pipeline.errors import PipelineError
-from pipeline.model.gated import GatedNetwork, GatedShape
+from pipeline.model.gated import GatedShape
+from pipeline.model.gated_words import gated_network
 from pipeline.model.network import Network, NetworkShape
 from pipeline.specs.networks import PAPER_NETWORK, NetworkSpec
 
@@ -29,6 +30,9 @@ class Shape(Protocol):
     @property
     def control(self) -> str | None: ...
 
+    def fits(self, metadata: dict[str, Any]) -> bool:
+        """Whether it can read graphs with this metadata."""
+
     @classmethod
     def fitting(cls, spec: Any, encoder_width: int, metadata: dict[str, Any], control: str | None) -> "Shape":
         """For an encoder, and graphs with this metadata."""
@@ -39,12 +43,23 @@ class NetworkKind(NamedTuple):
     build: Callable[..., Any]
 
 
-NETWORKS = {PAPER_NETWORK: NetworkKind(NetworkShape, Network), "gated": NetworkKind(GatedShape, GatedNetwork)}
+NETWORKS = {
+    PAPER_NETWORK: NetworkKind(NetworkShape, Network),
+    "gated": NetworkKind(GatedShape, gated_network),
+}
 
 
 def new_network(spec: NetworkSpec, encoder_width: int, metadata: dict[str, Any], control: str | None) -> Any:
     kind = NETWORKS[spec.name]
     return kind.build(kind.shape.fitting(spec, encoder_width, metadata, control))
+
+
+def require_fit(shape: Shape, metadata: dict[str, Any]) -> None:
+    if not shape.fits(metadata):
+        raise PipelineError(
+            "the network learnt from other tags and arc labels than these sentences have. Parse both the "
+            "same way: with one spaCy pipeline, or both as CoNLL-U."
+        )
 
 
 def name_of(shape: Shape) -> str:

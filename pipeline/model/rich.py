@@ -26,6 +26,13 @@ def _maxima(values: Tensor, batch: Batch) -> Tensor:
     return torch.segment_reduce(values, "max", lengths=batch.sizes, unsafe=True)
 
 
+def _of_sentence(nodes: Tensor, is_own: Tensor, batch: Batch) -> Tensor:
+    """[G, 2 × width]: the mean and the maximum over the nodes that `is_own` [N, 1] marks."""
+    counts = graph_sums(is_own.to(nodes.dtype), batch)
+    maxima = _maxima(nodes.masked_fill(~is_own, -1e9), batch) * (counts > 0)
+    return torch.cat([graph_sums(nodes * is_own, batch) / counts.clamp(min=1), maxima], 1)
+
+
 class RichReadout(Readout):
     """Each output has a dipole and a second moment of its own, and uses them as far as they help."""
 
@@ -35,7 +42,7 @@ class RichReadout(Readout):
         super().__init__(shape)
         self.node = nn.Linear(shape.width, 2 * _WIDTH)
         self.attention = nn.Linear(_WIDTH, _HEADS + 1)  # The last finds the centre.
-        pooled = _WIDTH if shape.kind == "tagging" else 4 * _WIDTH
+        pooled = _WIDTH if shape.kind == "tagging" else (4 + 8 * shape.paired) * _WIDTH
         self.direct = _small(nn.Linear(pooled, shape.outputs))
         self.hidden, self.last = nn.Linear(pooled, _WIDTH), _small(nn.Linear(_WIDTH, shape.outputs))
         # Last, so that all else starts as in a cell without positions.
@@ -47,17 +54,18 @@ class RichReadout(Readout):
             self.dipoles = _small(nn.Linear(shape.vector_channels, shape.outputs, bias=False))
 
     def summarise(self, nodes: NetworkOutput, batch: Batch) -> Tensor:
-        """[N, width + 3 + 3 × C]: each node's scalars, position and vectors, as far as it has them."""
+        """[N, width + 3 + 3 × C + 1]: those that a node has of scalars, position, vectors and sentence."""
         parts = [nodes.embedding, *([batch.pos] if self.shape.positions else [])]
         if self.shape.vector_channels:
             assert nodes.vectors is not None
             parts.append(nodes.vectors.permute(1, 2, 0).flatten(1))
+        parts += [batch.component[:, None]] if self.shape.paired else []
         return torch.cat([part.to(self.node.weight.dtype) for part in parts], 1)
 
     def forward(self, features: Tensor, batch: Batch) -> Tensor:
         shape = self.shape
-        scalars, positions, vectors = features.split(
-            [shape.width, 3 * shape.positions, 3 * shape.vector_channels], 1
+        scalars, positions, vectors, sentence = features.split(
+            [shape.width, 3 * shape.positions, 3 * shape.vector_channels, int(shape.paired)], 1
         )
         plain, bent = self.node(scalars).chunk(2, 1)
         nodes = plain + silu(bent)
@@ -72,6 +80,9 @@ class RichReadout(Readout):
         pooled = torch.cat(
             [sums / shape.typical_size, sums / sizes, _maxima(nodes, batch), graph_sums(attended, batch)], 1
         )
+        if shape.paired:
+            one, other = (_of_sentence(nodes, sentence == index, batch) for index in (0, 1))
+            pooled = torch.cat([pooled, one, other, one * other, (one - other).abs()], 1)
         outputs, hidden = self.direct(pooled), self.hidden(pooled)
         if shape.positions:
             moments = self._moments(nodes, positions, vectors, shares[:, _HEADS:], batch)

@@ -54,7 +54,8 @@ def save_model(
     write_json(out / DESCRIPTION, {"frozen_encoder": encoder, "network": network, **description})
 
 
-def load_network(folder: Path) -> nn.Module | None:
+def load_network(folder: Path) -> Any:
+    """None if the model has none."""
     shape = read_json(folder / DESCRIPTION)["network"]
     if shape is None:
         return None

@@ -32,6 +32,7 @@ class TextParser:
         arc_labels = sorted({*self._nlp.pipe_labels["parser"], "ROOT", "dep"})
         self._arc_index = {label: index for index, label in enumerate(arc_labels)}
         self.metadata = text_metadata(arc_labels)
+        self.fine_tags = sorted(self._nlp.pipe_labels.get("tagger", ()))
 
     def parse(self, rows: Iterable[Row]) -> Rows:
         rows = iter(rows)
@@ -65,4 +66,5 @@ class TextParser:
         heads = [position + word.head.i - word.i for position, word in enumerate(words)]
         labels = [self._arc_index.get(word.dep_, self._arc_index["dep"]) for word in words]
         texts, starts = [word.text for word in words], [word.idx for word in words]
-        return row | tree_fields(texts, starts, component, [word.pos_ for word in words], heads, labels)
+        tree = tree_fields(texts, starts, component, [word.pos_ for word in words], heads, labels)
+        return row | tree | ({"fine_tags": [word.tag_ for word in words]} if self.fine_tags else {})

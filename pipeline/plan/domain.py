@@ -115,8 +115,13 @@ class DomainPlan(ABC):
 
     @property
     def controls(self) -> list[str]:
-        """Those of the settings that this network has."""
-        return [control for control in self.settings.controls if control in self.network.controls]
+        """Those of the settings that this network has in this domain."""
+        able = set(self.network.controls) & set(self.domain.twins)
+        return [
+            each
+            for each in self.settings.controls
+            if each in able and (each != "scalar" or self.network.vector_channels)
+        ]
 
     def key(self, task: str, cell: str, control: str | None = None, **rest: Any) -> RunKey:
         return RunKey(task, cell, control, network=self.network.name, encoder=self.encoder_name, **rest)

@@ -72,7 +72,10 @@ class TextPlan(DomainPlan):
         return Artifact.of("rows", data, spec, options=self.tolerance, files=partial(self.folder.files, data))
 
     def shards(self, data: str) -> list[Artifact]:
-        spec, rows = ParsingSpec(domain=self.name, mentions=self._is_relation(data)), self.rows(data)
+        spec, rows = (
+            ParsingSpec(domain=self.name, mentions=self._is_relation(data), described=self.network.described),
+            self.rows(data),
+        )
         upstream = {} if RowsSpec.of(rows).has_trees else {"parser": [self.parser()]}
         return self.scatter(data, rows, spec.stored(), upstream, partial(self.pieces, data))
 

@@ -111,20 +111,31 @@ class Network(Section):
 
 
 class Gated(Section):
+    layers: Count = 3
+    """Layers of the gated network."""
+    width: Annotated[int, Field(ge=8, multiple_of=8), NUMBER] = 96
+    """Scalars at each node."""
+    dropout: Share = 0.1
+    """Dropout of its layers."""
+    encoder_scale: Rate = 1.0
+    """The encoder's vectors are multiplied by this."""
+
+
+class GatedAtoms(Gated):
     layers: Count = 4
     """Layers of the gated network."""
     width: Annotated[int, Field(ge=8, multiple_of=8), NUMBER] = 64
     """Scalars at each node."""
-    vector_channels: Annotated[int, Field(ge=4, multiple_of=4), NUMBER] = 16
-    """Vectors at each node."""
     dropout: Share = 0.0
     """Dropout of its layers."""
+    encoder_scale: Rate = 0.05
+    """The encoder's vectors are multiplied by this. At 1, a small Mol-BERT learns an assay by heart first."""
+    vector_channels: Annotated[int, Field(ge=4, multiple_of=4), NUMBER] = 16
+    """Vectors at each node."""
     coordinates: bool = True
     """Whether it reads coordinates. Without them, no conformer is built."""
     cutoff: Rate = 5.0
     """Atoms within this many Å see their distance and direction."""
-    encoder_scale: Rate = 0.05
-    """The encoder's vectors are multiplied by this. At 1, a small Mol-BERT learns an assay by heart first."""
 
 
 class DomainSettings(Section):
@@ -135,6 +146,7 @@ class DomainSettings(Section):
     shard_rows: Count = 10000
     """Rows that one parsing job takes."""
     network: Network = Network()
+    gated: Gated = Gated()
     pretrain: Pretrain = Pretrain()
     finetune: Finetune = Finetune()
 
@@ -181,7 +193,7 @@ class Molecules(DomainSettings):
     encoder: Location = None
     """A Mol-BERT folder to use instead of training one."""
     molbert: MolBert = MolBert()
-    gated: Gated = Gated()
+    gated: GatedAtoms = GatedAtoms()
     corpus: Name = "auto"
     """What to pretrain on: `zinc`, `qm9`, or your own file or folder. `auto` is `qm9` with the sample."""
     corpus_column: Name = "smiles"
@@ -329,7 +341,7 @@ class Settings(Section):
     train_sizes: Annotated[list[Size], AS_LIST, UNREPEATED] = []
     """Numbers of training rows, each with its own rows in the tables. `all` is the whole split."""
     controls: Annotated[list[Annotated[str, one_of("control", CONTROLS)]], AS_LIST, UNREPEATED] = []
-    """[Twins](effects.md) of each SAE cell: `chain`, `shuffled`, `scalar`, `mlp`, `gcn`, `alone`."""
+    """Each SAE cell's [twins](effects.md): `chain`, `shuffled`, `scalar`, `mlp`, `gcn`, `alone`, `tags`."""
     rate_factors: Rates = [1.0]
     """Each multiplies all learning rates of every cell's fine-tunes for one try. Validation chooses."""
     overrides: dict[TaskName, FinetuneOverride] = {}

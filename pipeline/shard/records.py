@@ -96,6 +96,9 @@ _DESCRIBED = [
 # It has no edges, and no positions if it needs or gets no conformer.
 DESCRIBED_MOLECULE = pa.schema([*MOLECULE_GRAPH, *_DESCRIBED])
 
+# What a graph of text gains for the gated network. Equal words have equal keys, whatever their case.
+WORD_FEATURES = [_DESCRIBED[0], pa.field("word_keys", pa.list_(pa.uint32()))]
+
 PIECES = pa.schema(
     [
         ("piece_ids", _INTS),  # [p] every window, each with its special tokens
@@ -108,6 +111,8 @@ PIECES = pa.schema(
 
 # What the source of an edge is to its target.
 TEXT_EDGE_TYPES = ("previous", "next", "self", "head", "dependent")
+# The gated network's types of link. Those of arcs come last: for each label, from the head and then to it.
+PREVIOUS_LINK, NEXT_LINK, SAME_WORD_LINK, FIRST_ARC_LINK = range(4)
 
 
 def spelt(value: str | list[str], between: str = "\t") -> str:

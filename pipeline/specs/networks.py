@@ -49,13 +49,15 @@ class GvpSpec(NetworkSpec):
 @dataclass(frozen=True, kw_only=True)
 class GatedSpec(NetworkSpec):
     name = section = "gated"
-    controls = (*GvpSpec.controls, "alone")
+    controls = (*GvpSpec.controls, "alone", "tags")
     described = True
 
     width: int
-    coordinates: bool
-    cutoff: float
     encoder_scale: float
+    # Words have no place in space.
+    vector_channels: int = 0
+    coordinates: bool = False
+    cutoff: float | None = None
 
     def reads_coordinates(self, control: str | None) -> bool:
         return self.coordinates and super().reads_coordinates(control)

@@ -74,6 +74,7 @@ def finetune(job: Job, out: Path) -> dict[str, Any]:
         summed=tuple(extensive),
         absolute_error=task.absolute_error,
         readout=spec.readout,
+        paired=any(each.any() for each in train.examples.graphs.take("component", [0])),
         positions=positions,
         vector_channels=vector_channels,
     )

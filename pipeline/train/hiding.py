@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch_geometric.data import Batch
 
 from pipeline.batch.examples import Examples
@@ -35,10 +36,7 @@ class HiddenNodes:
         graph, node = batch.hidden.nonzero(as_tuple=True)
         batch.hidden_node, batch.node_truth = batch.ptr[graph] + node, batch.node_features[graph, node, 0]
 
-        is_bond = (batch.relations > 0) & (batch.relations <= self._examples.graphs.metadata["bonds"])
-        graph, node, other = (is_bond & batch.hidden[..., None]).nonzero(as_tuple=True)
-        batch.hidden_ends = batch.ptr[graph] + torch.stack([node, other])
-        batch.bond_truth = batch.relations[graph, node, other] - 1
+        batch.hidden_ends, batch.bond_truth = self._hidden_bonds(batch)
         if batch.pos is not None:
             # A molecule without a conformer lies at the origin, and must stay there.
             extents = torch.zeros(len(batch.sizes)).index_add_(0, batch.batch, batch.pos.abs().sum(1))
@@ -46,3 +44,12 @@ class HiddenNodes:
             batch.noise = torch.from_numpy(np.concatenate(noise)) * batch.is_moved[:, None]
             batch.pos = batch.pos + self._noise * batch.noise
         return batch
+
+    def _hidden_bonds(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The ends and types of the hidden atoms' bonds, or of the hidden words' own arcs."""
+        if "arc_ends" in batch:
+            ends = batch.arc_ends[:, batch.hidden[batch.filled][batch.arc_ends[0]]]
+            return ends, batch.node_features[batch.filled][ends[0], -2]
+        is_bond = (batch.relations > 0) & (batch.relations <= self._examples.graphs.metadata["bonds"])
+        graph, node, other = (is_bond & batch.hidden[..., None]).nonzero(as_tuple=True)
+        return batch.ptr[graph] + torch.stack([node, other]), batch.relations[graph, node, other] - 1

@@ -14,7 +14,7 @@ from pipeline.jobs.manifest import read_manifest
 from pipeline.jobs.process import log
 from pipeline.model.backbone import Backbone
 from pipeline.model.encoder import Encoder
-from pipeline.model.networks import new_network
+from pipeline.model.networks import new_network, require_fit
 from pipeline.model.storage import load_network
 from pipeline.specs.training import BackboneSpec, TrainingSpec
 from pipeline.train.loop import Trainer
@@ -41,6 +41,7 @@ def starting_backbone(job: Job, trainer: Trainer, examples: Examples) -> Backbon
     backbone.encoder_dropout = spec.schedule.encoder_dropout
     if pretrained := job.optional_input("network"):
         backbone.network = load_network(pretrained)
+        require_fit(backbone.network.shape, examples.graphs.metadata)
     elif spec.network:
         metadata, width = examples.graphs.metadata, read_manifest(job.input("encoder"))["width"]
         seed_stream(spec.seed, "network")

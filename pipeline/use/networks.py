@@ -23,10 +23,12 @@ from pipeline.lexicon.vectors import WordVectors
 from pipeline.locations import DESCRIPTION
 from pipeline.model.backbone import Backbone
 from pipeline.model.device import choose_device
+from pipeline.model.networks import require_fit
 from pipeline.model.storage import load_backbone, load_run
 from pipeline.model.targets import node_counts
 from pipeline.model.weights import load_weights
 from pipeline.read.lines import Row
+from pipeline.shard.store import Shards
 from pipeline.use.prepare import Preparer
 from pipeline.use.recipe import Recipe
 
@@ -53,8 +55,14 @@ class Networks:
                 value = function(batch)
             yield rows, value
 
-    def _examples(self, backbone: Backbone, graphs: list[Row], whole: bool) -> Examples:
+    def _shards(self, graphs: list[Row], whole: bool) -> tuple[Shards, Shards]:
         shards, pieces = self._preparer.shards(graphs, whole)
+        if self._backbone and self._backbone.network:
+            require_fit(self._backbone.network.shape, shards.metadata)
+        return shards, pieces
+
+    def _examples(self, backbone: Backbone, graphs: list[Row], whole: bool) -> Examples:
+        shards, pieces = self._shards(graphs, whole)
         control = backbone.network.shape.control if backbone.network else None
         return Examples(rewired(shards, control), pieces, edges=backbone.network is not None)
 
@@ -104,6 +112,6 @@ class Networks:
         if isinstance(self._fcm, StaticModel):
             return self._fcm.explain(graphs)
         edges = self._fcm.backbone.network is not None
-        examples = RelationExamples(*self._preparer.shards(graphs, whole=False), edges=edges)
+        examples = RelationExamples(*self._shards(graphs, whole=False), edges=edges)
         examples.factors = [self.featuriser.factors(graph) for graph in graphs]
         return explained_rows(graphs, examples.factors, self._apply(self._fcm.explain, examples))

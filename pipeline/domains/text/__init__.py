@@ -52,6 +52,12 @@ class Text(Domain):
         return identify
 
     def parser(self, spec: ParsingSpec, pipeline: Path | None) -> Parser:
+        from pipeline.parse.tagged import TaggedParser
+
+        parser = self._tree_parser(spec, pipeline)
+        return TaggedParser(parser) if spec.described else parser
+
+    def _tree_parser(self, spec: ParsingSpec, pipeline: Path | None) -> Parser:
         if pipeline is None:
             from pipeline.parse.given import GivenTrees
 

@@ -32,4 +32,4 @@ def _random_tree(column: Column) -> Changes:
     return _tree(heads, component, with_arcs=True)
 
 
-REWIRINGS = {"chain": _word_chain, "shuffled": _random_tree}
+REWIRINGS = {"chain": _word_chain, "tags": _word_chain, "shuffled": _random_tree}
