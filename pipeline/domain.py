@@ -62,6 +62,8 @@ class Domain(ABC):
     notes_unknown_nodes: bool = False
     # What a twin has instead, for each control that the domain has, as the report words it.
     twins: Mapping[str, str]
+    # The same by network, where a network's twin differs.
+    other_twins: Mapping[tuple[str, str], str]
     # The columns of a graph that `sentences` reads, and the one that spells its input.
     piece_columns: tuple[str, ...]
     input_column: str
@@ -70,6 +72,9 @@ class Domain(ABC):
     layer_work: int
     # The size of an example that is good to look at.
     handy_nodes: int
+
+    def twin(self, control: str, network: str | None) -> str:
+        return self.other_twins.get((network or "", control), self.twins[control])
 
     @abstractmethod
     def plan(self) -> type["DomainPlan"]:

@@ -119,6 +119,16 @@ def test_every_format_gives_the_stated_configuration(smiles):
         assert codes[codes > 0].tolist() == [1 + "RS".index(label)]
 
 
+@pytest.mark.parametrize("smiles", [ALANINE, "C/C=C/c1ccncc1"])
+def test_every_format_gives_the_same_features(smiles):
+    rows = [{"smiles": smiles}, as_xyz(smiles)]
+    rows += [{"molblock": Chem.MolToMolBlock(placed(smiles, hydrogens))} for hydrogens in (True, False)]
+    first, *others = parse_molecules(rows, PARSER)
+    for graph in others:
+        assert (graph["node_features"], graph["relations"]) == (first["node_features"], first["relations"])
+        np.testing.assert_allclose(graph["node_values"], first["node_values"], atol=1e-6)
+
+
 def test_a_molecule_is_the_same_alone_and_among_others():
     rows = ["[Cl-]", "O", "c1ccccc1CC(N)=O", as_xyz("CCO")]
     np.testing.assert_allclose(outputs(rows), np.concatenate([outputs([row]) for row in rows]), atol=1e-4)

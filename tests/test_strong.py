@@ -21,6 +21,9 @@ from pipeline.jobs.manifest import read_manifest
 from pipeline.model.storage import load_network
 from pipeline.parse import described
 from pipeline.plan.plan import with_upstream
+from pipeline.report.conclusions import findings
+from pipeline.tables.write import gather
+from pipeline.tasks import TASKS
 from pipeline.train.hiding import HiddenNodes
 from pipeline.train.loop import Trainer
 from pipeline.use.export import export
@@ -169,6 +172,42 @@ def test_mirror_images_are_learnt(planned):
     )
     found = pipeline.load(folder).predict([smiles for smiles, _ in PAIRS])["prediction"].astype(int)
     assert found.tolist() == [label for _, label in PAIRS]
+    assert read_manifest(folder)["converged"]
+
+
+def test_the_table_names_molecules_without_a_conformer(planned, monkeypatch):
+    monkeypatch.setattr(described, "MAX_EMBEDDED_ATOMS", 0)
+    plan = plan_for(SETTINGS, {"cells": ["none-sae-all"], "molecules": {"conformer_seed": 1}})
+    runs, pieces = plan.table("hands")
+    build_all([*runs, *pieces.values()])
+    table = gather("hands", [run.folder for run in runs], {"hands": pieces["hands"].folder})
+    assert any("4 row(s) of test got no conformer" in note for note in table.notes)
+
+
+def test_a_size_without_a_label_for_some_target_is_refused(planned):
+    rows = [(smiles, at, at if at % 8 == 0 else None) for at, (smiles, _) in enumerate(PAIRS)]
+    pd.DataFrame(rows, columns=["smiles", "y", "z"]).to_csv("sparse.csv", index=False)
+    task = SETTINGS["custom"]["hands"] | {"kind": "regression", "train": "sparse.csv", "label": ["y", "z"]}
+    plan = plan_for(SETTINGS, {"custom": {"sparse": task}, "tasks": ["sparse"], "train_sizes": [2]})
+    with pytest.raises(
+        PipelineError, match="2 rows of sparse that train_sizes draws have no value for target number 2"
+    ):
+        build_all(run for run in plan.runs["sparse"] if run.stage == "baselines")
+
+
+def test_twins_about_geometry_are_skipped_without_coordinates(planned):
+    flat = {
+        "molecules": {"gated": {"coordinates": False}},
+        "controls": ["chain", "shuffled", "scalar", "mlp"],
+    }
+    assert [each.question for each in plan_for(SETTINGS, flat).contrasts("hands")] == ["network", "mlp"]
+
+
+def test_the_report_words_the_twin_of_this_network():
+    effect = {"metric": "accuracy", "a": "none-sae-all", "b": "none-sae-all:chain", "verdict": "better"}
+    effect |= {"task": "rte", "delta": 0.1, "low": 0.05, "high": 0.15, "encoder": "e", "size": None}
+    rows = pd.DataFrame([effect | {"network": network} for network in ("gvp", "gated")])
+    assert ["no tags" in each.question for each in findings(TASKS["rte"], rows)] == [False, True]
 
 
 def test_pretraining_cannot_see_what_it_hides(planned):
@@ -212,7 +251,7 @@ def test_muon_resumes_exactly_while_winding_down(planned, monkeypatch):
     monkeypatch.setattr(Trainer, "step", counted)
     stop_at = None
     (whole,), rates = build_all([run]), taken.copy()
-    assert [read_manifest(whole)[key] for key in ("steps", "best_epoch", "converged")] == [12, 1, True]
+    assert [read_manifest(whole)[key] for key in ("steps", "best_epoch", "converged")] == [12, 1, False]
     np.testing.assert_allclose(np.array(rates[8:]) / rates[8], [1, 0.75, 0.5, 0.25])
     taken.clear()
     stop_at, job = 9, replace(run.job(), folder=f"{run.folder}.stopped")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pipeline.domain import domain_named
+from pipeline.errors import PipelineError
 from pipeline.jobs.job import Job
 from pipeline.jobs.process import log
 from pipeline.read.draw import lowest, ticket
@@ -22,7 +23,14 @@ def split_graphs(job: Job, split: str) -> tuple[Shards, np.ndarray | None]:
         return graphs, None
     inputs = graphs.values(domain_named(graphs.metadata["domain"]).input_column)
     tickets = np.array([ticket(spelt(each)) for each in inputs], dtype=np.uint64)
-    return graphs, np.flatnonzero(lowest(tickets, size))
+    rows = np.flatnonzero(lowest(tickets, size))
+    labels = graphs.take("label", rows.tolist())
+    if np.isnan(labels[0]).any() and (lacking := np.isnan(labels).all(0)).any():
+        raise PipelineError(
+            f"the {size} rows of {TaskSpec.of(job).task} that train_sizes draws have no value for "
+            f"target number {lacking.argmax() + 1}. Raise that size, or leave the target out of label."
+        )
+    return graphs, rows
 
 
 def training_details(job: Job, rows: int) -> dict[str, int | str]:

@@ -10,6 +10,7 @@ from pipeline.domain import domain_named
 from pipeline.errors import PipelineError, suggest
 from pipeline.jobs.atomic import atomic_file
 from pipeline.jobs.manifest import MANIFEST, input_folders, read_manifest
+from pipeline.locations import RESULTS
 from pipeline.read.lines import Row, parquet_columns, read_parquet
 from pipeline.shard.store import Shards, stream_rows
 from pipeline.tasks import TASKS, Task, stored_task
@@ -65,6 +66,11 @@ def _holders(folder: Path) -> list[Path]:
             return [folder]
         for source in (folder, *input_folders(folder, "pieces")):
             if shards := input_folders(source, "shards"):
+                if gone := [shard for shard in shards if not (shard / MANIFEST).exists()]:
+                    targets = " ".join(f"{RESULTS}/shards/{shard.name}/{MANIFEST}" for shard in gone)
+                    raise PipelineError(
+                        f"the parsed rows are gone. Run the workflow with the same settings for: {targets}"
+                    )
                 return shards
     raise PipelineError(f"{folder} has no rows. Give a run, or an artifact of rows, shards or pieces.")
 

@@ -76,7 +76,8 @@ def atom_features(molecule: Chem.Mol) -> np.ndarray:
                 atom.GetIsAromatic(),
                 rings.MinAtomRingSize(index),
                 rings.NumAtomRings(index),
-                _HYBRIDISATIONS.get(atom.GetHybridization().name, 0),
+                # RDKit sets it only for hydrogens that a file spells out.
+                _HYBRIDISATIONS.get("S" if atom.GetAtomicNum() == 1 else atom.GetHybridization().name, 0),
                 atom.GetNumRadicalElectrons(),
                 _CONFIGURATIONS.get(_handedness(atom), 0),
             )

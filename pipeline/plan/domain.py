@@ -117,11 +117,11 @@ class DomainPlan(ABC):
     def controls(self) -> list[str]:
         """Those of the settings that this network has in this domain."""
         able = set(self.network.controls) & set(self.domain.twins)
-        return [
-            each
-            for each in self.settings.controls
-            if each in able and (each != "scalar" or self.network.vector_channels)
-        ]
+        return [each for each in self.settings.controls if each in able - self._idle_controls()]
+
+    def _idle_controls(self) -> set[str]:
+        """Those that would remove what the network does not have."""
+        return set() if self.network.vector_channels else {"scalar"}
 
     def key(self, task: str, cell: str, control: str | None = None, **rest: Any) -> RunKey:
         return RunKey(task, cell, control, network=self.network.name, encoder=self.encoder_name, **rest)

@@ -89,6 +89,9 @@ class MoleculePlan(DomainPlan):
             self._inputs[name] = {"shards": shards, "pieces": [self.pieces(data, shards)]}
         return self._inputs[name]
 
+    def _idle_controls(self) -> set[str]:
+        return set() if self.network.reads_coordinates(None) else {"chain", "shuffled", "scalar"}
+
     def _parsed(self, data: str, geometry: set[str], described: bool) -> list[Artifact]:
         parser = self.settings.molecules.model_dump(include=geometry)
         spec = ParsingSpec(domain=self.name, parser=parser, described=described)

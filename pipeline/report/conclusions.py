@@ -30,10 +30,10 @@ def main_metrics(task: Task) -> list[str]:
     return [target if task.named_by_target else f"{task.metrics[0]}_{target}" for target in task.labels]
 
 
-def _wording(task: Task, asked: str) -> str:
+def _wording(task: Task, asked: str, network: str | None) -> str:
     if asked in _QUESTIONS:
         return _QUESTIONS[asked]
-    return f"Does the network beat its twin with {domain_named(task.domain).twins[asked]} ({asked})?"
+    return f"Does the network beat its twin with {domain_named(task.domain).twin(asked, network)} ({asked})?"
 
 
 def _answer(better: int, worse: int, total: int) -> str:
@@ -62,11 +62,13 @@ def findings(task: Task, effects: pd.DataFrame) -> list[Finding]:
     asked = rows["question"] if "question" in rows else list(map(question, rows["a"], rows["b"]))
     keys = row_keys(rows)
     axes = varying(keys)
-    rows = rows.assign(question=asked, where=[place(key, axes) for key in keys])
+    rows = rows.assign(
+        question=asked, own_network=[key.network for key in keys], where=[place(key, axes) for key in keys]
+    )
     found = []
     for name, answers in rows.groupby("question", sort=False):
         for where, group in answers.groupby("where", sort=False):
             better, worse = (int((group["verdict"] == verdict).sum()) for verdict in ("better", "worse"))
-            wording = placed(_wording(task, str(name)), str(where))
+            wording = placed(_wording(task, str(name), group["own_network"].iloc[0]), str(where))
             found.append(Finding(wording, _answer(better, worse, len(group)), _evidence(task, group)))
     return found

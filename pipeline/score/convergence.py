@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 # The share of what was left to gain that the last epochs may still have won.
 _NEGLIGIBLE = 0.05
+# In fewer steps, a flat score means that learning has not begun.
+LEAST_STEPS = 100
 
 
 def has_converged(scores: Sequence[float]) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline.jobs.manifest import MANIFEST, input_folders, read_manifest
 from pipeline.runs import RunKey
-from pipeline.score.convergence import has_converged
+from pipeline.score.convergence import LEAST_STEPS, has_converged
 from pipeline.specs.networks import NetworkSpec
 from pipeline.specs.preparing import EncoderSpec
 from pipeline.specs.training import PretrainSpec, RowSpec, TuningSpec
@@ -41,6 +41,8 @@ class Run:
         if "tuning" in self.manifest.get("inputs", ()):
             tuning = _input(folder, "tuning")
             return self.manifest["epoch"] < TuningSpec.parse(_settings(tuning)).epochs if tuning else None
+        if self.manifest.get("steps", LEAST_STEPS) < LEAST_STEPS:
+            return False
         return has_converged(_epoch_scores(folder / CURVE, self.task)) if (folder / CURVE).exists() else None
 
 

@@ -152,7 +152,13 @@ def _averaged(runs: list[Run], method: str, losses: list[str], axes: tuple[str, 
         for column, values in seeds.items():
             spreads[*names.values(), *where.values(), column] = values.std(), len(values)
     frame = with_whole_sizes(pd.DataFrame(rows))
-    notes = [f"{_seed_note(runs)} {method}", *data_notes(frame), *losses, *_constant_notes(runs, axes)]
+    notes = [
+        f"{_seed_note(runs)} {method}",
+        *data_notes(frame),
+        *losses,
+        *_conformer_notes(runs),
+        *_constant_notes(runs, axes),
+    ]
     return Table(frame, with_whole_sizes(pd.DataFrame(baselines)), notes, spreads, axes)
 
 
@@ -179,6 +185,16 @@ def _seed_note(runs: list[Run]) -> str:
 
 def data_notes(rows: pd.DataFrame) -> list[str]:
     return [note for grade, note in _DATA_NOTES.items() if (rows["data"] == grade).any()]
+
+
+def _conformer_notes(runs: list[Run]) -> list[str]:
+    notes = (
+        f"{run.key.task}: {count} row(s) of {split} got no conformer, so the network reads only their bonds."
+        for run in runs
+        for split, count in run.manifest.get("without_conformer", {}).items()
+        if count
+    )
+    return list(dict.fromkeys(notes))
 
 
 def _constant_notes(runs: list[Run], axes: tuple[str, ...]) -> list[str]:

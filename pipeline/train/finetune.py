@@ -101,6 +101,11 @@ def finetune(job: Job, out: Path) -> dict[str, Any]:
     warn_if_constant(task, results)
     description = {"domain": task.domain, "task": task.name, "labels": task.labels, "head": asdict(shape)}
     save_model(out, backbone, model.head, frozen_encoder(job), description | input_details(job), scale)
+    if positions:
+        splits = {"train": train, **scored}.items()
+        details["without_conformer"] = {
+            name: int((split.examples.graphs.lengths("positions") == 0).sum()) for name, split in splits
+        }
     return {**details, **results, **training_details(job, len(train.examples))}
 
 

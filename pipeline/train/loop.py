@@ -19,7 +19,7 @@ from pipeline.errors import PipelineError
 from pipeline.jobs.job import Job
 from pipeline.jobs.process import PROGRESS, log, on_stop_signals, pause_collector
 from pipeline.model.device import choose_device, uses_bf16
-from pipeline.score.convergence import has_converged
+from pipeline.score.convergence import LEAST_STEPS, has_converged
 from pipeline.specs.training import TrainingSpec
 from pipeline.train.checkpoint import Checkpoints
 from pipeline.train.course import Course, rate_factor
@@ -132,7 +132,8 @@ class Trainer:
             "best_epoch": progress.best_epoch,
             "best_score": progress.best_score,
             "steps": progress.step,
-            "converged": progress.stalled is not None or has_converged(progress.scores),
+            "converged": progress.step >= LEAST_STEPS
+            and (progress.stalled is not None or has_converged(progress.scores)),
             "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu",
             "devices": self._ranks,
             "precision": self.precision,

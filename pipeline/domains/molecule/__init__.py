@@ -30,6 +30,9 @@ class Molecule(Domain):
     class_metric = "roc_auc"
     has_extensive_targets = notes_unknown_nodes = True
     twins: Mapping[str, str] = {name: each.molecule for name, each in CONTROLS.items() if each.molecule}
+    other_twins: Mapping[tuple[str, str], str] = {
+        ("gated", "chain"): "the structural formula but no coordinates"
+    }
     piece_columns = ("morgan_0", "morgan_1")
     input_column = "smiles"
     # A conformer takes far longer than a parse, and an atom has about 15 edges.

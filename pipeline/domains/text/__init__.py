@@ -28,6 +28,9 @@ class Text(Domain):
     usual_columns = ("text", "sentence")
     class_metric = "accuracy"
     twins: Mapping[str, str] = {name: each.text for name, each in CONTROLS.items() if each.text}
+    other_twins: Mapping[tuple[str, str], str] = {
+        ("gated", "chain"): "no tags, letter case or dependency arcs"
+    }
     piece_columns = ("text", "component", "char_start", "char_stop")
     input_column = "text"
     # A word has about 4 edges.
