@@ -18,7 +18,7 @@ from pipeline.jobs.manifest import read_json, read_manifest
 from pipeline.model.storage import load_run
 from pipeline.plan.plan import with_upstream
 from pipeline.train.loop import Trainer
-from tests.support import build_all, plan_for
+from tests.support import build_all, make_roberta, plan_for
 
 # Written out rather than derived, so that it checks the code: where the encoder and the network start
 # from, and what trains.
@@ -173,6 +173,6 @@ def test_a_run_refuses_a_rebuilt_frozen_encoder(workdir, small_text):
     plan = plan_for(small_text, {"tasks": ["sst2"], "cells": ["none-fm-none"]})
     (run,) = build_all(plan.runs["sst2"])
     job = plan.domains["text"].encoder().job()
-    build(replace(job, settings=job.settings | {"random": True}))
+    build(replace(job, settings=job.settings | {"name": str(make_roberta(workdir / "other"))}))
     with pytest.raises(PipelineError, match="was rebuilt after"):
         load_run(run)

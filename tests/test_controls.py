@@ -9,11 +9,11 @@ import torch
 
 import pipeline
 from pipeline.batch.examples import Examples, as_batch
-from pipeline.controls import CONTROLS
 from pipeline.jobs.manifest import input_folders
 from pipeline.model.network import Network, NetworkShape
 from pipeline.settings.load import merge
 from pipeline.shard.store import stream_rows
+from pipeline.specs.networks import GvpSpec
 from tests.support import build_all, plan_for
 
 ROWS = list(range(12))
@@ -118,7 +118,8 @@ def test_the_mlp_has_about_as_many_parameters(width, edge_types):
 
 
 @pytest.mark.parametrize(
-    ("task", "control"), [*(("stsb", each) for each in CONTROLS), ("smp", "chain"), ("smp", "shuffled")]
+    ("task", "control"),
+    [*(("stsb", each) for each in GvpSpec.controls), ("smp", "chain"), ("smp", "shuffled")],
 )
 def test_a_twin_pretrains_fine_tunes_and_predicts_as_a_twin(task, control, twin):
     true, folder = build_all([twin(task, each, "sae-sae-sae") for each in (None, control)])

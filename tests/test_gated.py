@@ -212,15 +212,16 @@ def test_a_molecule_without_a_conformer_is_kept_and_named(monkeypatch):
 
 
 def test_real_ligands_keep_their_configuration(real_data):
+    centres = 0
     for file in sorted(Path(real_data, "atom3d/sdf").glob("*.sdf")):
         (row,) = read_molecules(file)
-        (graph,) = PARSER.parse([row])
-        molecule = Chem.MolFromMolBlock(row["molblock"])
-        stated = sorted(
-            label for _, label in Chem.FindMolChiralCenters(molecule, useLegacyImplementation=False)
+        spelt = {"smiles": Chem.MolToSmiles(Chem.MolFromMolBlock(row["molblock"]))}
+        given, stated = (
+            graph["node_features"][9::10] for graph in parse_molecules([row, spelt], DescribedParser())
         )
-        codes = np.reshape(graph["node_features"], (-1, len(features.ATOM_FEATURES)))[:, -1]
-        assert sorted(" RSrs"[code] for code in codes if code) == stated
+        assert sorted(given) == sorted(stated)
+        centres += np.count_nonzero(given)
+    assert centres >= 5
 
 
 def test_large_molecules_get_small_batches():

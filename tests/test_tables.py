@@ -190,7 +190,7 @@ def test_converged_comes_from_the_manifest_or_else_from_the_curve(run):
     assert written == ["converged", "False", "True", "False", "True", "True", ""]
 
 
-def test_the_releases_folders_give_their_keys_and_convergence(workdir):
+def test_the_releases_folders_give_their_keys_and_convergence(workdir, monkeypatch):
     shutil.copytree(HERE / "project/results", "results")
 
     def row(pattern):
@@ -198,8 +198,11 @@ def test_the_releases_folders_give_their_keys_and_convergence(workdir):
         values = runs_table([str(folder)]).rows.loc[0, ["network", "encoder", "converged"]]
         return [None if pd.isna(value) else value for value in values]
 
-    assert row("runs/assay.sae-sae-all.seed0-*") == ["gvp", "molbert", True]
-    assert row("runs/cola.sae-sae-all.seed0-*") == ["gvp", "encoder", True]
+    # Their scores are flat, but after only a few steps.
+    assert row("runs/assay.sae-sae-all.seed0-*") == ["gvp", "molbert", False]
+    assert row("runs/cola.sae-sae-all.seed0-*") == ["gvp", "encoder", False]
+    monkeypatch.setattr("pipeline.tables.finished.LEAST_STEPS", 1)
+    assert row("runs/assay.sae-sae-all.seed0-*")[2] and row("runs/cola.sae-sae-all.seed0-*")[2]
     assert row("baselines/assay.training-mean-*") == [None, None, None]
     # Cross-validation chose the second of two epochs.
     assert row("fcm/semeval.log-quadratic*") == [None, None, False]

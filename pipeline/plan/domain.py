@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pipeline.cells import Cell
 from pipeline.controls import NO_ENCODER
 from pipeline.domain import domain_named
+from pipeline.errors import PipelineError
 from pipeline.locations import portable
 from pipeline.plan.artifact import Artifact, Upstream
 from pipeline.plan.files import DataFolder, are_trees, own_corpus, own_file
@@ -224,6 +225,8 @@ class DomainPlan(ABC):
     def start_of(self, task: str, name: str, marked: bool = False, control: str | None = None) -> Start:
         """What a cell's runs on a task share. `marked` puts markers around a relation's entities."""
         cell, finetune = Cell.parse(name), self.settings.finetune(task)
+        if control and control not in self.network.controls:
+            raise PipelineError(f"the network {self.network.name} has no twin {control!r}.")
         has_encoder = control != NO_ENCODER
         encoder = (
             self.pretrained("all", control) if cell.pretrain == "all" and has_encoder else self.encoder()

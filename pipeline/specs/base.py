@@ -1,6 +1,6 @@
 """A spec, and its stored form."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from functools import cache
 from typing import Any, Protocol, Self, get_args, get_type_hints
@@ -56,8 +56,7 @@ class Spec:
         return cls(**{name: getattr(source, name) for name in names}, **given)
 
 
-@cache
-def _inner_specs(spec: type) -> dict[str, type[Spec] | None]:
+def _find_inner_specs(spec: type) -> dict[str, type[Spec] | None]:
     """Each field, with its class if it holds a spec."""
 
     def inner(hint: Any) -> type[Spec] | None:
@@ -66,3 +65,6 @@ def _inner_specs(spec: type) -> dict[str, type[Spec] | None]:
 
     hints = get_type_hints(spec)
     return {each.name: inner(hints[each.name]) for each in fields(spec)}
+
+
+_inner_specs: Callable[[type], dict[str, type[Spec] | None]] = cache(_find_inner_specs)

@@ -27,7 +27,7 @@ class Preparer:
         self._domain = domain_named(recipe.parsing["domain"])
         description, task = read_json(recipe.folder / DESCRIPTION), recipe.task
         shape = description.get("network")
-        self._reads_coordinates = bool(shape) and shape_from(shape).reads_coordinates
+        self._reads_coordinates = shape is not None and shape_from(shape).reads_coordinates
         # Where it is not recorded, a task without input columns was read from files of coordinates.
         self._learnt_given = description.get("given_coordinates", bool(task and not task.columns))
         self._parsers: dict[tuple[bool, bool], Parser] = {}
