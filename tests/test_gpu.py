@@ -141,3 +141,15 @@ def test_more_devices_than_gpus_are_refused(planned):
     (run,) = planned("conll", "none-sae-all", {"seeds": [9], "devices": {"conll": count}}).runs["conll"]
     with pytest.raises(PipelineError, match=f"set to use {count} GPUs"):
         build_all([run])
+
+
+@pytest.mark.parametrize("task", ["sst2", "smp"])
+def test_the_gated_network_trains_with_muon_and_predicts_the_same_on_the_cpu(task, planned):
+    muon = {"pretrain": {"optimizer": "muon"}, "finetune": {"optimizer": "muon"}}
+    plan = planned(
+        task, "all-sae-all", {"network": "gated", "readout": "rich", "text": muon, "molecules": muon}
+    )
+    (folder,) = build_all(plan.runs[task][:1])
+    assert read_manifest(folder)["device"] == torch.cuda.get_device_name()
+    on_gpu, on_cpu = (pipeline.load(folder, device).predict(INPUTS[task]) for device in ("cuda", "cpu"))
+    pd.testing.assert_frame_equal(on_gpu, on_cpu, rtol=1e-3, atol=1e-4)
