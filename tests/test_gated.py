@@ -145,6 +145,16 @@ def test_gradients_are_finite_with_one_atom_and_without_a_conformer(control, mon
     assert gradients and all(each.isfinite().all() for each in gradients)
 
 
+def test_large_weights_do_not_make_the_vectors_overflow():
+    torch.manual_seed(0)
+    network = new_network(replace(SPEC, layers=4), 8, PARSER.metadata, None)
+    for weight in network.layers.parameters():
+        weight.data *= 3
+    batch = batch_of(["CC12CCC3C(CCC4CC(O)CCC34C)C1CCC2O"])
+    output = network(batch.x, batch, need_vectors=True)
+    assert output.scalars.isfinite().all() and output.vectors.abs().max() < 1e9
+
+
 def test_at_the_start_the_embedding_is_the_encoders():
     batch = batch_of([ALANINE])
     embedding = model_of(trained=False).backbone(batch)

@@ -16,6 +16,8 @@ from pipeline.model.dropout import Dropout
 GROUP = 4
 # Keeps the gradient of a zero vector's length finite.
 _EPSILON = 1e-4
+# A gate grows with the square of the vectors. Unlimited, each layer could cube them until they overflow.
+_WIDEST_GATE = 8.0
 
 
 class Pairs(NamedTuple):
@@ -75,7 +77,7 @@ class GatedLayer(nn.Module):
         ds, gates = self.down(silu(self.up(torch.cat([x, values, *invariants], -1)))).split(
             self._sizes[:2], -1
         )
-        return s + self.drop(ds), v + other * gates[:, :, None]
+        return s + self.drop(ds), v + other * gates.clamp(-_WIDEST_GATE, _WIDEST_GATE)[:, :, None]
 
     def _gathered(self, v: Tensor | None, amounts: Tensor, gates: Tensor, pairs: Pairs) -> Tensor:
         """v, with the directions to the neighbours and their gated vectors added."""
