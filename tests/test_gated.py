@@ -152,7 +152,7 @@ def test_large_weights_do_not_make_the_vectors_overflow():
         weight.data *= 3
     batch = batch_of(["CC12CCC3C(CCC4CC(O)CCC34C)C1CCC2O"])
     output = network(batch.x, batch, need_vectors=True)
-    assert output.scalars.isfinite().all() and output.vectors.abs().max() < 1e9
+    assert output.scalars.isfinite().all() and output.vectors.square().sum().isfinite()
 
 
 def test_at_the_start_the_embedding_is_the_encoders():

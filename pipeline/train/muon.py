@@ -1,7 +1,7 @@
 """Muon for some matrices, and AdamW for everything else, as one optimiser.
 
-`torch.optim.Muon` works in bf16 and on one matrix at a time, which on most CPUs takes longer than the rest
-of a step. This takes the same step in float32, for all matrices of one shape together.
+`torch.optim.Muon` works in bf16 and on one matrix at a time, which is several times slower on a CPU
+without bf16. This takes the same step in float32, for all matrices of one shape together.
 """
 
 from collections import defaultdict
