@@ -1,4 +1,4 @@
-# The best that a laptop can do: the data sizes of `cpu`, with the gated network and the rich read-out.
+# For a laptop: the data sizes of `cpu`, with the gated network and the rich read-out.
 network: gated
 readout: rich
 cells: [none-fm-fm, none-sae-all]
