@@ -35,8 +35,9 @@ def split_graphs(job: Job, split: str) -> tuple[Shards, np.ndarray | None]:
 
 def training_details(job: Job, rows: int) -> dict[str, int | str]:
     """For the manifest of a job that learnt from this many rows."""
+    if (size := TaskSpec.of(job).size) is None:
+        return {"n_train": rows}
     graphs, chosen = split_graphs(job, "train")
-    size = TaskSpec.of(job).size
-    if size and size > len(graphs):
+    if size > len(graphs):
         log.warning("train_sizes has %d, but there are only %d training rows", size, len(graphs))
     return {"n_train": rows} if chosen is None else {"n_train": rows, "data": "subset"}
